@@ -1,0 +1,13 @@
+"""The failures that a user can meet. Each message stands alone and names the cause."""
+
+
+class InputError(ValueError):
+    """Bad data, a bad option, or a request past a stated limit."""
+
+
+class ConvergenceError(RuntimeError):
+    """A solve or an integral did not reach its tolerance."""
+
+
+class Stopped(Exception):
+    """A signal asked the program to end."""

@@ -1,0 +1,1 @@
+"""From rows to a model: the pipeline and the choices that it makes."""

@@ -1,0 +1,1 @@
+"""The command line, the scikit-learn estimator and plots."""

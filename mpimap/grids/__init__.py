@@ -1,0 +1,1 @@
+"""Hat functions, index sets, the prior and quadrature rules."""

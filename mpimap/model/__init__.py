@@ -1,0 +1,1 @@
+"""The objective, Newton's method, spaces, column maps and base measures."""

@@ -1,0 +1,1 @@
+"""The public Density and what can be asked of it."""
