@@ -1,0 +1,181 @@
+"""Tables made of stored arrays, read by ranges of rows. Serves NumPy files and HDF5."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from mpimap.arrays import Floats
+from mpimap.errors import InputError
+from mpimap.io.readers.table import (
+    PIECE_BYTES,
+    Block,
+    Column,
+    Share,
+    Table,
+    listing,
+    positional_name,
+)
+
+# Anything with `shape`, `dtype` and slices along its first axis.
+Array = Any
+Store = Callable[[], AbstractContextManager[Mapping[str, Array]]]
+# From an array's key to its rows in the present piece.
+Fetch = Callable[[str], Floats]
+
+_MOST_COLUMNS = 100_000
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column: a whole array, or its `part`, which is an index on the last axis or a name."""
+
+    key: str
+    part: int | str | None = None
+    scale: float = 1.0
+
+    def __call__(self, fetch: Fetch) -> Floats:
+        values = fetch(self.key)
+        if self.part is not None:
+            values = values[self.part] if isinstance(self.part, str) else values[..., self.part]
+        values = values.reshape(-1)
+        return values if self.scale == 1 else values.astype(float) * self.scale
+
+
+class ArrayTable(Table):
+    """Columns are added one by one. Pieces are ranges along the arrays' first axis."""
+
+    rows_per_step = 1
+
+    def __init__(self, path: str, label: str, store: Store, length: int, named: bool) -> None:
+        if length <= 0:
+            raise InputError(f"{label}: has no rows")
+        super().__init__(path, label, [], named)
+        self.rows = self._length = length
+        self._store = store
+        self._fields: list[Callable[[Fetch], Floats]] = []
+        self._step_bytes = 1
+        self._stored_chunk = 1
+
+    def add(self, column: Column, field: Callable[[Fetch], Floats], array: Array) -> None:
+        self.columns.append(column)
+        self._fields.append(field)
+        self._step_bytes = max(self._step_bytes, array.dtype.itemsize * math.prod(array.shape[1:]))
+        self._stored_chunk = max(self._stored_chunk, (getattr(array, "chunks", None) or [1])[0])
+
+    def add_positional(self, key: str, array: Array) -> None:
+        """A column for each index on the array's last axis."""
+        parts = range(array.shape[-1]) if len(array.shape) > 1 else [None]
+        if len(parts) > _MOST_COLUMNS:
+            raise InputError(f"{self.label}: the shape is {array.shape}, which looks transposed")
+        unit = unit_of(array)
+        for index, part in enumerate(parts):
+            self.add(column_of(positional_name(index), array.dtype), Field(key, part, unit), array)
+
+    def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
+        burnt = self.burnt(burn_in, self._length)
+        step = PIECE_BYTES // max(self._step_bytes, 8 * len(indices))
+        # Whole stored chunks, so that none is decompressed twice.
+        step = max(1, step // self._stored_chunk) * self._stored_chunk
+        with self._store() as arrays:
+            for piece in range(burnt // step + share.start, -(-self._length // step), share.step):
+                rows = slice(max(piece * step, burnt), min((piece + 1) * step, self._length))
+                fetch = cache(partial(_rows_of, arrays, rows))
+                yield rows.start * self.rows_per_step, [self._fields[i](fetch) for i in indices]
+
+    def locate(self, position: int) -> str:
+        return f"row {position} (counting from 0)"
+
+
+def _rows_of(arrays: Mapping[str, Array], rows: slice, key: str) -> Floats:
+    return arrays[key][rows]
+
+
+def column_of(name: str, dtype: Any) -> Column:
+    if dtype.kind in "fiu":
+        return Column(name)
+    if dtype.kind == "b":
+        return Column(name, "true or false")
+    content = {"c": "complex numbers", "S": "text", "U": "text"}.get(dtype.kind, "no plain numbers")
+    return Column(name, content, readable=False)
+
+
+def unit_of(array: Array) -> float:
+    """The factor to SI units, as openPMD records it."""
+    return float(getattr(array, "attrs", {}).get("unitSI", 1.0))
+
+
+def is_vector(array: Array) -> bool:
+    return not array.dtype.names and len(array.shape) > 0 and array.shape[1:] in ((), (1,))
+
+
+def is_table(array: Array) -> bool:
+    if array.dtype.names:
+        return len(array.shape) == 1
+    return len(array.shape) == 2 and array.shape[1] > 1 and array.dtype.kind in "fiu"
+
+
+def choices_among(group: str, members: Mapping[str, Array]) -> list[str]:
+    """The keys that could be meant in a group: of its tables, or its own if it holds columns."""
+    tables = [key for key, array in members.items() if is_table(array)]
+    vectors = {key: array.shape[0] for key, array in members.items() if is_vector(array)}
+    numeric = [key for key in vectors if members[key].dtype.kind in "fiu" and vectors[key] > 1]
+    if tables:
+        # Vectors as long as a table's side are its weights, labels or bounds, not a rival.
+        sides = {side for key in tables for side in members[key].shape}
+        return tables + [key for key in numeric if vectors[key] not in sides]
+    return [group] if len({vectors[key] for key in numeric}) == 1 else numeric
+
+
+def only_choice(path: str, choices: Sequence[str], members: Mapping[str, Array]) -> str:
+    if len(choices) > 1:
+        raise InputError(
+            f"{path}: holds several tables; name one, as in {path}:{choices[0]}. "
+            f"They are {listing(choices)}"
+        )
+    if not choices:
+        found = listing([f"{key} of shape {array.shape}" for key, array in members.items()])
+        raise InputError(
+            f"{path}: holds no table of numbers" + (f", only {found}" if found else "")
+        )
+    return choices[0]
+
+
+def table_of_array(
+    path: str, label: str, store: Store, key: str, members: Mapping[str, Array]
+) -> ArrayTable:
+    """One array. Vectors of its length among the `members` beside it can be asked for."""
+    array = members[key]
+    if not (is_vector(array) or is_table(array)):
+        raise InputError(
+            f"{label}: holds {array.dtype} of shape {array.shape}; "
+            "expected real numbers of shape (rows, columns)"
+        )
+    table = ArrayTable(path, label, store, array.shape[0], named=bool(array.dtype.names))
+    if table.named:
+        for name in array.dtype.names:
+            table.add(column_of(name, array.dtype[name]), Field(key, name, unit_of(array)), array)
+    else:
+        table.add_positional(key, array)
+    if is_table(array):
+        _add_vectors(table, members, "another array")
+    return table
+
+
+def table_of_group(path: str, label: str, store: Store, members: Mapping[str, Array]) -> ArrayTable:
+    """A group with one array for each column."""
+    length = max(a.shape[0] for a in members.values() if is_vector(a) and a.dtype.kind in "fiu")
+    table = ArrayTable(path, label, store, length, named=True)
+    _add_vectors(table, members, None)
+    return table
+
+
+def _add_vectors(table: ArrayTable, members: Mapping[str, Array], left_out: str | None) -> None:
+    for key, array in members.items():
+        name = key.rpartition("/")[2]
+        if is_vector(array) and array.shape[0] == table.rows and name not in table.names:
+            column = column_of(name, array.dtype)
+            column.left_out = column.left_out or left_out
+            table.add(column, Field(key, scale=unit_of(array)), array)

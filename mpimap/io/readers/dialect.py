@@ -1,0 +1,84 @@
+"""How a text table spells its lines, cells and numbers."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+BLANKS = " "  # as a separator: any run of spaces and tabs
+_MOST_LINES_IN_A_ROW = 200
+
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+# Typesetting's minus, and Fortran's exponent.
+_RESPELLED = str.maketrans("\N{MINUS SIGN}dD", "-ee")
+# A point among decimal commas may group thousands, so the swap makes it an error.
+_SWAPPED = str.maketrans(",.", ".,")
+_WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+# A spreadsheet's error value, or a label such as #12 with numbers after it.
+_HASH_CELL = re.compile(
+    rb'#(N/A|NV|[A-Z/0]+[!?])([\s,;|]|$)|#[\w#]+(?=[,;\t|]).*[,;\t|] *"?[-+.]?\d'
+)
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def to_number(cell: str, decimal_comma: bool = False) -> float | None:
+    cell = cell.translate(_SWAPPED) if decimal_comma else cell
+    if _NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell := cell.translate(_RESPELLED)):
+        return float(cell)
+    return None
+
+
+def is_comment(line: bytes) -> bool:
+    if b"#" not in line:
+        return False
+    # After a crash, PLUMED's next header continues the half-written line.
+    return (line.lstrip().startswith(b"#") and not _HASH_CELL.match(line)) or b"#! FIELDS" in line
+
+
+def is_empty(line: bytes) -> bool:
+    # A lone "" is how pandas writes the missing cell of a single column.
+    return not line.strip(b' \t\r\n,;|"\x1a') and line.strip() != b'""'
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    decimal_comma: bool = False
+    header: bytes | None = None  # it recurs where files were joined
+
+    def is_row(self, line: bytes) -> bool:
+        return not (is_empty(line) or is_comment(line) or line == self.header)
+
+    def split(self, text: str) -> list[str]:
+        """The cells of one line."""
+        if self.separator == BLANKS:
+            return [quoted or bare for quoted, bare in _WORD.findall(text)]
+        if '"' not in text:
+            return [cell.strip() for cell in text.split(self.separator)]
+        cells = next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
+        return [cell.strip() for cell in cells]
+
+    def ends_in_quotes(self, text: str) -> bool:
+        """Whether a quoted cell goes on in the next line."""
+        if '"' not in text or self.separator == BLANKS:
+            return False
+        probe = csv.reader([text + "\n"], delimiter=self.separator, skipinitialspace=True)
+        return next(probe)[-1].endswith("\n")
+
+    def records(self, lines: Sequence[bytes]) -> Iterator[tuple[int, list[str] | None]]:
+        """Each row's first line, from 0, and its cells: None if a quotation never ends."""
+        numbered = enumerate(lines)
+        for number, line in numbered:
+            if not self.is_row(line):
+                continue
+            text = to_text(line)
+            while self.ends_in_quotes(text):
+                following = next(numbered, None)
+                if following is None or following[0] - number > _MOST_LINES_IN_A_ROW:
+                    yield number, None
+                    return
+                text += " " + to_text(following[1])
+            yield number, self.split(text)

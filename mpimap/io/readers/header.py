@@ -1,0 +1,126 @@
+"""Telling a text table's titles and header from its first rows.
+
+No line that could be a damaged row of data is passed over: it stays in the body, where reading
+it gives an error.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mpimap.errors import InputError
+from mpimap.io.readers.dialect import BLANKS, Dialect, is_empty, to_number, to_text
+
+_MISSING = re.compile(r"|[-?.]+|NA|na|(?i:n/a|[-+]?nan|null|none|missing)|#[A-Z/0]+[!?]?")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int  # from 0
+    cells: list[str]
+    numeric: list[bool]
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(cell))
+
+
+def find_header(
+    label: str, rows: list[Row], width: int, numeric: list[int], lines: Sequence[bytes]
+) -> tuple[Row | None, list[Row]]:
+    """The header, with `width` cells, and the rows of data. `numeric` lists columns of numbers."""
+
+    def share_of_numbers(row: Row) -> float:
+        return sum(row.numeric[k] for k in numeric) / len(numeric) if len(row.cells) == width else 0
+
+    if not numeric:
+        raise InputError(f"{label}: has no column of numbers")
+    shares = [share_of_numbers(row) for row in rows]
+    first = next(i for i, share in enumerate(shares) if share > 0.5 or share == max(shares))
+    if _numbers_the_columns(rows[first], rows[first + 1 :]):
+        return rows[first], rows[first + 1 :]
+
+    def adjacent(index: int) -> bool:
+        return not any(map(is_empty, lines[rows[index].line + 1 : rows[index + 1].line]))
+
+    headers = {
+        index: header
+        for index, row in enumerate(rows[:first])
+        if (header := _as_header(row, rows[first:], width, numeric, lines))
+    }
+    if headers:
+        index = max(headers)
+        # Of two full rows of words, the second may be units or damage; only the user can tell.
+        while index - 1 in headers and adjacent(index - 1) and _is_full(rows[index - 1], numeric):
+            index -= 1
+        return headers[index], rows[index + 1 :]
+
+    while first and _could_be_data(rows[first - 1], width):
+        first -= 1
+    if first and adjacent(first - 1) and len(rows[first - 1].cells) > 1:
+        above = rows[first - 1]
+        raise InputError(
+            f"{label}, line {above.line + 1}: has {len(above.cells)} cells, but the rows below "
+            f"have {width}; correct it if it is the header, or start it with # if it is a title"
+        )
+    return None, rows[first:]
+
+
+def _as_header(
+    row: Row, body: list[Row], width: int, numeric: list[int], lines: Sequence[bytes]
+) -> Row | None:
+    cells = list(row.cells)
+    while len(cells) > width and not cells[-1]:
+        cells.pop()
+    if len(cells) < width and not any(cell for below in body for cell in below.cells[len(cells) :]):
+        cells += [""] * (width - len(cells))
+    elif len(cells) == width - 1 and _has_row_names(body, lines):
+        cells.insert(0, "")
+    elif len(cells) > width:  # names with single spaces in them, above aligned columns
+        cells = re.split(r"\s{2,}|\t", to_text(lines[row.line]).strip())
+    if len(cells) != width:
+        return None
+    named = [cells[k] for k in numeric if cells[k] and to_number(cells[k]) is None]
+    expected = [k for k in numeric if k or cells[0]]
+    if 2 * len(named) <= len(expected) or all(map(is_missing, named)):
+        return None
+    return Row(row.line, cells, row.numeric)
+
+
+def _has_row_names(body: list[Row], lines: Sequence[bytes]) -> bool:
+    """Whether the rows start as R's write.table starts them, with no cell in the header."""
+    quoted = all(lines[row.line].startswith(b'"') for row in body)
+    counted = all(row.cells[0] == str(count) for count, row in enumerate(body, 1))
+    return quoted or counted or not any(row.numeric[0] for row in body)
+
+
+def _is_full(row: Row, numeric: list[int]) -> bool:
+    names = [row.cells[k] for k in numeric if 0 < k < len(row.cells)]
+    return all(names) and len(set(names)) == len(names)
+
+
+def _could_be_data(row: Row, width: int) -> bool:
+    spoiled = [n or is_missing(cell) for cell, n in zip(row.cells, row.numeric, strict=True)]
+    return all(spoiled) or (len(row.cells) == width and any(row.numeric))
+
+
+def _numbers_the_columns(row: Row, below: list[Row]) -> bool:
+    """Whether this is the header 0,1,2 that pandas gives a frame without names."""
+    has_index = row.cells[0] == ""
+    cells = row.cells[has_index:]
+    if not below or cells != [str(k) for k in range(len(cells))]:
+        return False
+    if has_index:
+        return all(other.cells[0] for other in below)
+    return not any(cell.lstrip("-").isdigit() for other in below for cell in other.cells)
+
+
+def names_in_comments(comments: Sequence[str], separator: str, width: int) -> list[str] | None:
+    """The names in the last comment with words in it, as numpy.savetxt writes them."""
+    worded = [comment.lstrip("#").strip() for comment in comments if re.search(r"\w", comment)]
+    for text in worded[-1:]:
+        for candidate in (separator, ",", BLANKS):
+            names = Dialect(candidate).split(text)
+            if len(names) == width and all(to_number(name) is None for name in names):
+                return names
+    return None

@@ -1,0 +1,46 @@
+"""Parquet files, by ranges of rows. Polars decodes only the row groups that a range meets."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from mpimap.errors import InputError
+from mpimap.io.readers.table import Block, Column, Share, Table
+
+# Polars does not tell where row groups end. This is the size that PyArrow and pandas give them.
+PIECE_ROWS = 1 << 20
+
+
+class ParquetTable(Table):
+    rows: int
+
+    def __init__(self, path: str) -> None:
+        # An absolute path without globbing, so that Polars takes no name for a pattern or a URL.
+        self._frame = pl.scan_parquet(os.path.abspath(path), glob=False, hive_partitioning=False)
+        columns = [_column(name, dtype) for name, dtype in self._frame.collect_schema().items()]
+        super().__init__(path, path, columns, named=True)
+        self.rows = self._frame.select(pl.len()).collect().item()
+        if not self.rows:
+            raise InputError(f"{path}: has no rows")
+
+    def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
+        burnt = self.burnt(burn_in, self.rows)
+        wanted = [pl.nth(index).cast(pl.Float64).alias(str(k)) for k, index in enumerate(indices)]
+        first_piece = burnt // PIECE_ROWS + share.start
+        for start in range(first_piece * PIECE_ROWS, self.rows, share.step * PIECE_ROWS):
+            first = max(start, burnt)
+            frame = self._frame.slice(first, start + PIECE_ROWS - first).select(wanted).collect()
+            yield first, [series.to_numpy() for series in frame]  # a null becomes NaN
+
+    def locate(self, position: int) -> str:
+        return f"row {position} (counting from 0)"
+
+
+def _column(name: str, dtype: pl.DataType) -> Column:
+    if dtype == pl.Boolean:
+        return Column(name, "true or false")
+    if not dtype.is_numeric():
+        return Column(name, "text" if dtype == pl.String else "no plain numbers", readable=False)
+    return Column(name, "row index" if re.fullmatch(r"__index_level_\d+__", name) else None)

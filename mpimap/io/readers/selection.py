@@ -1,0 +1,169 @@
+"""Which columns of which files a fit uses, and one line that says so."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mpimap.errors import InputError
+from mpimap.io.readers.table import Column, Table, listing
+
+# An unnamed array with more columns than this, and fewer rows than columns, looks transposed.
+_WIDEST_SHORT_ARRAY = 20
+
+
+def find_column(names: Sequence[str], key: str | int) -> int:
+    """The index of `key`: an exact name, else a name in another case, else a number from 0."""
+    key = str(key)
+    matches = _matches(names, key)
+    if len(matches) > 1:
+        found = listing([f"{names[index]!r} (number {index})" for index in matches])
+        raise InputError(f"column {key!r} could be any of {found}")
+    if matches:
+        return matches[0]
+    if not key.strip().isdecimal():
+        raise InputError(f"no column {key!r}; the columns are {listing(names)}")
+    if int(key) >= len(names):
+        raise InputError(f"no column {key}; the columns are numbered 0 to {len(names) - 1}")
+    return int(key)
+
+
+def _matches(names: Sequence[str], key: str) -> list[int]:
+    folded = key.strip().casefold()
+    exact = [index for index, name in enumerate(names) if name == key]
+    return exact or [index for index, name in enumerate(names) if name.casefold() == folded]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Columns, by their names in the first file."""
+
+    names: tuple[str, ...]
+    weight: str | None
+    log_weight: str | None
+
+    @property
+    def weight_names(self) -> list[str]:
+        return [name for name in (self.weight, self.log_weight) if name is not None]
+
+
+def select(
+    tables: Sequence[Table],
+    columns: Sequence[str] | None,
+    weights: str | None,
+    log_weights: str | None,
+) -> Selection:
+    first = tables[0]
+    if weights not in (None, "none") and log_weights is not None:
+        raise InputError("give --weights or --log-weights, not both")
+    for table in tables[1:]:
+        _check_alike(first, table, implied_weights=weights is None)
+
+    weight = first.weight
+    if weights is not None:
+        weight = None if weights == "none" else _name(first, weights, "--weights")
+    log_weight = None if log_weights is None else _name(first, log_weights, "--log-weights")
+    if weight == log_weight:
+        weight = None
+    if columns is None:
+        return Selection(_default_names(first, (weight, log_weight)), weight, log_weight)
+
+    names = tuple(_name(first, key, "--columns") for key in columns)
+    if not names:
+        raise InputError("--columns names no column")
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"--columns names {name!r} twice")
+    return Selection(names, weight, log_weight)
+
+
+def _name(table: Table, key: str, option: str) -> str:
+    try:
+        return table.names[find_column(table.names, key)]
+    except InputError as error:
+        raise InputError(f"{table.label}: {option}: {error}") from None
+
+
+def _default_names(table: Table, weights: Sequence[str | None]) -> tuple[str, ...]:
+    names = tuple(c.name for c in table.columns if c.left_out is None and c.name not in weights)
+    if not names:
+        raise InputError(f"{table.label}: no column of numbers to use among {listing(table.names)}")
+    if not table.named and table.rows and len(names) > max(table.rows, _WIDEST_SHORT_ARRAY):
+        raise InputError(
+            f"{table.label}: the shape is ({table.rows}, {len(names)}), which looks transposed; "
+            "each sample must be a row"
+        )
+    return names
+
+
+def _check_alike(first: Table, other: Table, implied_weights: bool) -> None:
+    both = f"{first.label} and {other.label}"
+    if first.named != other.named:
+        raise InputError(f"{both} cannot be matched: only one of them names its columns")
+    if not first.named and len(first.columns) != len(other.columns):
+        raise InputError(
+            f"{both} cannot be matched: they have {len(first.columns)} and "
+            f"{len(other.columns)} unnamed columns"
+        )
+    if implied_weights and first.weight != other.weight:
+        raise InputError(f"{both} differ in their weights; give --weights COLUMN or --weights none")
+
+
+def indices_in(table: Table, names: Sequence[str]) -> list[int]:
+    """Where this file keeps the named columns."""
+    indices = []
+    for name in names:
+        matches = _matches(table.names, name)
+        if len(matches) != 1:
+            raise InputError(
+                f"{table.label}: no column {name!r}, which the first file has; "
+                f"the columns are {listing(table.names)}"
+            )
+        column = table.columns[matches[0]]
+        if not column.readable:
+            raise InputError(f"{table.label}: column {name!r} holds {column.left_out}")
+        indices.append(matches[0])
+    return indices
+
+
+def agreed_column(tables: Sequence[Table], columns: Sequence[Column]) -> Column:
+    """One column's bounds and period, from the files that declare them."""
+    declared = [(t, c) for t, c in zip(tables, columns, strict=True) if c.bounds != (None, None)]
+    if not declared:
+        return columns[0]
+    table, column = declared[0]
+    for other_table, other in declared[1:]:
+        if (other.bounds, other.periodic) != (column.bounds, column.periodic):
+            raise InputError(
+                f"{table.label} and {other_table.label} declare different bounds or periods "
+                f"for column {column.name!r}: {column.bounds} and {other.bounds}"
+            )
+    return column
+
+
+def describe(tables: Sequence[Table], selection: Selection, kt: float, burn_in: float) -> str:
+    """What is used, what is left out, and why."""
+    first = tables[0]
+    parts = [f"using {listing(selection.names)}"]
+    if selection.weight is not None:
+        parts.append(f"weights from {selection.weight}")
+    if selection.log_weight is not None:
+        parts.append(f"log-weights from {selection.log_weight}" + (f" / {kt:.10g}" * (kt != 1)))
+    if burn_in:
+        amount = f"{100 * burn_in:g}% of the" if burn_in < 1 else f"{burn_in:.0f}"
+        parts.append(f"dropped the first {amount} {first.burn_in_unit} of each file")
+
+    seen = {*selection.names, *selection.weight_names}
+    by_reason: dict[str, list[str]] = {}
+    for table in tables:
+        otherwise = "not chosen" if table is first else "not in the first file"
+        for column in table.columns:
+            known = column.name in seen or (
+                table is not first and _matches(first.names, column.name)
+            )
+            if not known:
+                seen.add(column.name)
+                by_reason.setdefault(column.left_out or otherwise, []).append(column.name)
+    if by_reason:
+        groups = [f"{listing(names, 8)} ({reason})" for reason, names in by_reason.items()]
+        parts.append("left out " + ", ".join(groups))
+    parts += dict.fromkeys(note for table in tables for note in table.notes)
+    return " ".join("; ".join(parts).splitlines())

@@ -1,0 +1,100 @@
+"""One opened file, whatever its format: its columns, and its rows in fixed pieces."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mpimap.arrays import Floats
+from mpimap.errors import InputError, Stopped
+from mpimap.io.source import Bounds
+
+PIECE_BYTES = 1 << 22
+
+# The position of the first row within its file, and one array for each column asked for.
+Block = tuple[int, list[Floats]]
+
+
+@dataclass
+class Column:
+    name: str
+    left_out: str | None = None  # why it is not used unless asked for
+    readable: bool = True
+    bounds: Bounds = (None, None)
+    periodic: bool = False
+
+
+@dataclass(frozen=True)
+class Share:
+    """Every `step`-th piece of a file, from the piece numbered `start`."""
+
+    start: int = 0
+    step: int = 1
+
+    def holds(self, piece: int) -> bool:
+        return piece % self.step == self.start
+
+
+class Table(ABC):
+    kind: str | None = None  # the program whose conventions apply
+    weight: str | None = None  # the column of weights that those conventions imply
+    rows: int | None = None  # where the head of the file tells
+    sequential = False  # reaching a piece costs as much as reading all before it
+    burn_in_unit = "rows"
+
+    def __init__(self, path: str, label: str, columns: list[Column], named: bool) -> None:
+        self.path = path
+        self.label = label
+        self.columns = columns
+        self.named = named
+        self.notes: list[str] = []
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @abstractmethod
+    def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
+        """The given columns of the pieces in `share`, in file order."""
+
+    @abstractmethod
+    def locate(self, position: int) -> str:
+        """Where the row at this position is, such as "line 12"."""
+
+    def burnt(self, burn_in: float, total: int) -> int:
+        """How many of `total` rows or steps the burn-in drops."""
+        # The rounding keeps 0.29 * 100 from falling to 28.
+        count = int(round(burn_in * total, 6) if burn_in < 1 else burn_in)
+        if count >= total:
+            raise InputError(
+                f"{self.label}: --burn-in {burn_in:g} drops all {total} {self.burn_in_unit}"
+            )
+        return count
+
+
+def positional_name(index: int) -> str:
+    return f"x{index}"
+
+
+def listing(items: Sequence[str], limit: int = 24) -> str:
+    more = f" and {len(items) - limit} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """Report a library's failure on a file as bad input.
+
+    Damaged files make h5py, zipfile and Polars raise nearly every type of exception.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except BaseException as error:
+        # A panic in Polars derives from BaseException, as an interrupt does.
+        panic = type(error).__name__ == "PanicException"
+        if isinstance(error, Stopped) or not (panic or isinstance(error, Exception)):
+            raise
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise InputError(f"{label}: cannot be read: {cause.splitlines()[0]}") from error
