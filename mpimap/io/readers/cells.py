@@ -15,7 +15,8 @@ from mpimap.io.readers.dialect import BLANKS, Dialect, to_number
 # Below this size, going cell by cell takes less time than importing Polars.
 SMALL_BYTES = 1 << 16
 _SWAPPED = bytes.maketrans(b",.", b".,")
-_NEWLINE = ord("\n")
+_CACHED_BYTES = 1 << 16
+_BELOW_SPACE = chr(ord(" ") - 1)
 
 
 class BadLine(Exception):
@@ -56,8 +57,9 @@ def _parse_cells(
         if row < skip:
             continue
         if len(cells) < len(names) or any(cells[len(names) :]):
-            lacking = f", so column {names[len(cells)]!r} has none" if names[len(cells) :] else ""
-            raise BadLine(line, f": has {len(cells)} cells instead of {len(names)}{lacking}")
+            text = dialect.separator.join(cells)[:60]
+            lacking = f", so column {names[len(cells)]!r} is missing" if names[len(cells) :] else ""
+            raise BadLine(line, f": {text!r} has {len(cells)} of {len(names)} cells{lacking}")
         for index in indices:
             value = to_number(cells[index], dialect.decimal_comma)
             if value is None:
@@ -76,28 +78,42 @@ def _fault(cell: str, dialect: Dialect) -> str:
 
 def _tidied(piece: bytes, dialect: Dialect) -> bytes:
     """Only the rows, without the blanks after cells that Polars refuses."""
-    piece = b"\n".join([*filter(dialect.is_row, piece.splitlines()), b""])
-    if dialect.separator != BLANKS and b" " in piece and b'"' not in piece:
+    rows = filter(dialect.is_row, piece.splitlines())
+    if dialect.separator == BLANKS:
+        return b"\n".join([*map(bytes.strip, rows), b""])
+    piece = b"\n".join([*rows, b""])
+    if b" " in piece and b'"' not in piece:
         piece = re.sub(b" +(?=[%s\n])" % dialect.separator.encode(), b"", piece)
     return piece
 
 
-def _single_spaced(piece: bytes) -> bytes:
-    for blank in (b"\r\n", b"\t"):
-        if blank[:1] in piece:
-            piece = piece.replace(blank, b" " + blank[1:])
-    text = np.frombuffer(piece, np.uint8)
-    space, newline = text == ord(" "), text == _NEWLINE
-    keep = ~space
-    keep[1:] |= keep[:-1] & ~newline[:-1]  # the first space after a cell
-    if not keep.all():
-        piece = text[keep].tobytes()
-    return piece.replace(b" \n", b"\n") if np.any(space[:-1] & newline[1:]) else piece
+def _separated(piece: bytes) -> bytes:
+    """The first blank after each cell becomes a separator. Polars skips the others by itself."""
+    text = np.frombuffer(piece.replace(b"\t", b" "), np.uint8)
+    parts = [text[:1].tobytes()]
+    # In parts that fit the cache: temporaries of a whole piece cost more in page faults than work.
+    for start in range(0, len(text), _CACHED_BYTES):
+        part = text[start : start + _CACHED_BYTES + 1]
+        ends_cell = (part[1:] == ord(" ")) & (part[:-1] > ord(" "))
+        parts.append((part[1:] - ends_cell).tobytes())
+    return b"".join(parts)
 
 
-def _count(piece: bytes, byte: int) -> int:
+def _count(piece: bytes, letter: str, outside_quotes: bool = False) -> int:
     # Five times faster than bytes.count.
-    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == byte))
+    text = np.frombuffer(piece, np.uint8)
+    found = text == ord(letter)
+    if outside_quotes and b'"' in piece:
+        found &= ~np.logical_xor.accumulate(text == ord('"'))
+    return int(np.count_nonzero(found))
+
+
+def _has_lone_return(piece: bytes) -> bool:
+    if b"\r" not in piece:
+        return False
+    text = np.frombuffer(piece, np.uint8)
+    parts = (text[k : k + _CACHED_BYTES + 1] for k in range(0, len(text), _CACHED_BYTES))
+    return any(np.any((part[:-1] == ord("\r")) & (part[1:] != ord("\n"))) for part in parts)
 
 
 def _parse_regular(
@@ -107,17 +123,18 @@ def _parse_regular(
     import polars as pl
 
     separator = dialect.separator
-    if not piece or (dialect.decimal_comma and separator == ","):
+    if not piece or (dialect.decimal_comma and separator == ",") or _has_lone_return(piece):
         return None
     if separator == BLANKS:
-        piece = _single_spaced(piece)
+        piece, separator = _separated(piece), _BELOW_SPACE
     if dialect.decimal_comma:
         piece = piece.translate(_SWAPPED)
-    first_line = piece[: piece.find(b"\n")].rstrip(b"\r")
+    first_line = piece[: piece.find(b"\n")].rstrip(b" \r")
     trailing = len(first_line) - len(first_line.rstrip(separator.encode()))
     spare = min(trailing, max(0, first_line.count(separator.encode()) + 1 - width))
     # Unwanted columns are read too: Polars overlooks surplus cells when it leaves some out.
-    schema = {str(k): pl.Float64 if k in indices else pl.String for k in range(width + spare)}
+    unwanted = set(range(width)) - set(indices)
+    schema = {str(k): pl.String if k in unwanted else pl.Float64 for k in range(width + spare)}
     try:
         frame = pl.read_csv(
             piece, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy"
@@ -131,9 +148,10 @@ def _parse_regular(
     if any(column.null_count() < rows for column in columns[width:]):
         return None
     # Stray quotation marks make Polars join lines.
-    if b'"' in piece and rows != _count(piece, _NEWLINE) + (not piece.endswith(b"\n")):
+    if b'"' in piece and rows != _count(piece, "\n") + (not piece.endswith(b"\n")):
         return None
     # A null at the end is an empty cell or a short row.
-    if columns[-1].null_count() and _count(piece, ord(separator)) != rows * (len(columns) - 1):
+    expected = rows * (len(columns) - 1)
+    if columns[-1].null_count() and _count(piece, separator, outside_quotes=True) != expected:
         return None
     return [columns[k].to_numpy() for k in indices]

@@ -20,7 +20,7 @@ def apply_conventions(table: TextTable) -> None:
         _plumed(table, fields[-1])
     elif table.names[:2] == ("weight", "minuslogpost"):
         _cobaya(table)
-    elif not table.named and (paramnames := _beside(table, ".paramnames")):
+    elif paramnames := _beside(table, ".paramnames"):
         _getdist(table, paramnames)
 
 

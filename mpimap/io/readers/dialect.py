@@ -70,15 +70,17 @@ class Dialect:
 
     def records(self, lines: Sequence[bytes]) -> Iterator[tuple[int, list[str] | None]]:
         """Each row's first line, from 0, and its cells: None if a quotation never ends."""
-        numbered = enumerate(lines)
-        for number, line in numbered:
-            if not self.is_row(line):
+        last = -1
+        for number, line in enumerate(lines):
+            if number <= last or not self.is_row(line):
                 continue
-            text = to_text(line)
+            text, last = to_text(line), number
             while self.ends_in_quotes(text):
-                following = next(numbered, None)
-                if following is None or following[0] - number > _MOST_LINES_IN_A_ROW:
+                last += 1
+                if last == len(lines) or last - number > _MOST_LINES_IN_A_ROW:
+                    last = number
                     yield number, None
-                    return
-                text += " " + to_text(following[1])
-            yield number, self.split(text)
+                    break
+                text += " " + to_text(lines[last])
+            else:
+                yield number, self.split(text)

@@ -79,10 +79,11 @@ class FileSource:
 
     def chunks(self, rank: int = 0, size: int = 1) -> Iterator[Chunk]:
         """This rank's share. Over all ranks, each row comes once."""
+        by_file = len(self._tables) >= size and all(table.sequential for table in self._tables)
         for number, table in enumerate(self._tables):
             # Each file starts at another rank, so that small files are spread too.
             share = Share((rank - number) % size, size)
-            if table.sequential and len(self._tables) >= size:
+            if by_file:
                 if not share.holds(0):
                     continue
                 share = Share()

@@ -60,11 +60,9 @@ def find_layout(label: str, lines: Sequence[bytes]) -> Layout:
 
 
 def _rows(lines: Sequence[bytes], separator: str) -> tuple[str, list[Row]]:
-    return separator, [
-        Row(line, cells, [_is_numeric(cell) for cell in cells])
-        for line, cells in Dialect(separator).records(lines)
-        if cells
-    ]
+    # A row with an open quotation stays, as a missing value, for the parser to refuse.
+    records = ((line, cells or [""]) for line, cells in Dialect(separator).records(lines))
+    return separator, [Row(line, cells, list(map(_is_numeric, cells))) for line, cells in records]
 
 
 def _is_numeric(cell: str) -> bool:
@@ -82,8 +80,9 @@ def _merit(rows: Sequence[Row]) -> float:
     width = _width(rows)
     alike = [row for row in rows if len(row.cells) == width]
     has_header = not any(alike[0].numeric)
-    if width == 1 and not has_header and all("," in row.cells[0] for row in alike):
-        return 0  # 1,5 is two columns, unless a header says otherwise
+    commas = [any(row.numeric) for row in rows if any("," in cell for cell in row.cells)]
+    if width == 1 and any(commas) and not (has_header and all(commas)):
+        return 0  # 1,5 is two columns, unless a header without a comma says otherwise
     digits = sum(len(c) for row in alike for c, n in zip(row.cells, row.numeric, strict=True) if n)
     return digits * (1.5 if has_header else 1)
 

@@ -10,8 +10,6 @@ from mpimap.errors import InputError
 from mpimap.io.readers.array_table import ArrayTable, Fetch, Field, Store, column_of, unit_of
 from mpimap.io.readers.table import Column
 
-Node = h5py.Group | h5py.Dataset
-
 _BOOKKEEPING = {"id": "identifier", "particleStatus": "status", "weighting": "weights"}
 
 
@@ -42,13 +40,13 @@ def _evaluate(term: Field | float, fetch: Fetch) -> Floats | float:
     return term(fetch) if isinstance(term, Field) else term
 
 
-def _term(node: Node | None, default: float) -> Field | float:
+def _term(node: h5py.HLObject | None, default: float) -> Field | float:
     if isinstance(node, h5py.Dataset):
         return Field(node.name, scale=unit_of(node))
     return default if node is None else float(node.attrs["value"]) * unit_of(node)
 
 
-def _components(species: h5py.Group) -> Iterator[tuple[str, Node, Node]]:
+def _components(species: h5py.Group) -> Iterator[tuple[str, h5py.HLObject, h5py.HLObject]]:
     """Names, records and components. A constant component is a group with a `value`."""
     for name, record in species.items():
         if name in ("particlePatches", "positionOffset"):

@@ -21,7 +21,7 @@ from mpimap.io.readers.table import PIECE_BYTES, Block, Share, Table, listing
 _HEAD_BYTES = 1 << 16
 _HEAD_ROWS = 150
 _LONGEST_LINE = 1 << 24
-_TOTAL = re.compile(rb'[\s",;|]*((?:grand )?totals?|sum|mean|average)[:"]*[\s,;|]', re.IGNORECASE)
+_TOTAL = re.compile(rb'(?i)(?:^|[,;|\t])[ "]*(totals?|sum|mean|average)[:" ]*(?:$|[,;|\t]| [-\d])')
 
 
 class TextTable(Table):
@@ -186,8 +186,8 @@ class TextTable(Table):
 def _refuse_totals(piece: bytes) -> None:
     """A spreadsheet's row of totals would pass for a sample if its label is in a text column."""
     above, _, last = piece.rstrip(b" \t\r\n,;|").rpartition(b"\n")
-    match = _TOTAL.match(last)
-    if match and above and match[1] not in above:
+    match = _TOTAL.search(last)
+    if match and above and match[1] not in above and not is_comment(last):
         complaint = f": looks like a summary row ({to_text(match[1])!r}); remove it"
         raise BadLine(above.count(b"\n") + 1, complaint)
 
