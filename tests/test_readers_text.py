@@ -213,3 +213,9 @@ def test_a_quotation_cut_by_a_piece_is_never_misread(read):
         assert "not closed" in str(error)
     else:
         assert len(values) == 600
+
+
+@pytest.mark.parametrize("row", ["1     3 ", "1     3    "])
+def test_a_gap_among_blanks_shifts_no_column(read, row):
+    with pytest.raises(InputError, match="line 300"):
+        read(with_line(table("{} {} {}", "x y z\n"), 300, row), columns=["y"])

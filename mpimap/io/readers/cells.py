@@ -150,6 +150,11 @@ def _parse_regular(
     # Stray quotation marks make Polars join lines.
     if b'"' in piece and rows != _count(piece, "\n") + (not piece.endswith(b"\n")):
         return None
+    # Blanks after a short row would pass for its last cell.
+    if dialect.separator == BLANKS and width - 1 in unwanted:
+        last = columns[width - 1]
+        if last.null_count() or last.str.ends_with(" ").any():
+            return None
     # A null at the end is an empty cell or a short row.
     expected = rows * (len(columns) - 1)
     if columns[-1].null_count() and _count(piece, separator, outside_quotes=True) != expected:

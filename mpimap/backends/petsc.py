@@ -1,0 +1,83 @@
+"""PETSc's solvers, on one rank or on a team. Options in PETSC_OPTIONS override the defaults."""
+
+import numpy as np
+import petsc4py
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.backends.solvers import Pattern, not_definite
+from mpimap.errors import ConvergenceError
+
+petsc4py.init(["mpimap", "-no_signal_handler"])  # checkpoints need the signals
+PETSc = __import__("petsc4py.PETSc").PETSc
+
+_LARGEST_SIMPLE_FACTOR = 20_000  # unknowns times bandwidth, below which CHOLMOD's set-up dominates
+
+
+class PETScSolver:
+    def __init__(self, pattern: Pattern, team: Pool) -> None:
+        self._team = team
+        comm = PETSc.COMM_SELF if team.size == 1 else team.comm
+        start, stop = (pattern.size * rank // team.size for rank in (team.rank, team.rank + 1))
+        self._own_rows = slice(start, stop)
+        self._own_entries = (
+            slice(None) if team.size == 1 else (start <= pattern.rows) & (pattern.rows < stop)
+        )
+        self._meet()
+        self._matrix = PETSc.Mat().create(comm)
+        self._matrix.setSizes([(stop - start, pattern.size)] * 2)
+        self._matrix.setType("aij")
+        self._matrix.setPreallocationCOO(
+            pattern.rows[self._own_entries].astype(PETSc.IntType),
+            pattern.columns[self._own_entries].astype(PETSc.IntType),
+        )
+        self._matrix.setOption(PETSc.Mat.Option.SPD, True)
+        self._right_side, self._solution = self._matrix.createVecs()
+        self._ksp = PETSc.KSP().create(comm)
+        self._ksp.setOperators(self._matrix)
+        self._choose_method(pattern)
+        self._ksp.setFromOptions()
+
+    def _choose_method(self, pattern: Pattern) -> None:
+        ksp, pc = self._ksp, self._ksp.getPC()
+        ksp.setTolerances(rtol=1e-10, max_it=10_000)
+        shared = self._team.size > 1
+        package = "mumps" if shared else "cholmod"
+        has_package = PETSc.Sys.hasExternalPackage("mumps" if shared else "suitesparse")
+        if shared and not has_package:
+            ksp.setType("cg")
+            pc.setType("bjacobi")
+            return
+        # A user's preconditioner may be inexact, and then one application is not a solve.
+        ksp.setType("cg" if PETSc.Options().hasName("pc_type") else "preonly")
+        if PETSc.Options().hasName("pc_type"):
+            return
+        pc.setType("cholesky")
+        band = pattern.size * int((pattern.rows - pattern.columns).max())
+        if has_package and (shared or band > _LARGEST_SIMPLE_FACTOR):
+            pc.setFactorSolverType(package)
+
+    def _meet(self) -> None:
+        """PETSc blocks inside MPI, so enter it only once the whole team is known to be coming."""
+        self._team.sum(np.zeros(1))
+
+    def factor(self, entries: Floats) -> None:
+        self._meet()
+        self._matrix.setValuesCOO(entries[self._own_entries])
+
+    def solve(self, right_side: Floats) -> Floats:
+        self._right_side.array[:] = right_side[self._own_rows]
+        self._meet()
+        try:
+            self._ksp.solve(self._right_side, self._solution)
+        except PETSc.Error as error:
+            raise ConvergenceError(f"PETSc failed; check PETSC_OPTIONS. {error}") from error
+        reason = self._ksp.getConvergedReason()
+        if reason < 0 and reason != PETSc.KSP.ConvergedReason.DIVERGED_PCSETUP_FAILED:
+            raise ConvergenceError(f"PETSc's linear solve did not converge (reason {reason})")
+        solution = np.zeros(len(right_side))
+        solution[self._own_rows] = self._solution.array_r
+        solution = self._team.sum(solution)
+        if reason < 0 or not np.isfinite(solution).all():
+            raise not_definite()
+        return solution

@@ -1,0 +1,67 @@
+"""A pool maps and sums. This one is a single process; `mpi.MPIPool` has the same methods."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from mpimap.arrays import Floats
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Pool:
+    """Every method but `pulse` is collective, and gives each rank the same result."""
+
+    rank = 0
+    size = 1
+    comm: Any = None  # the MPI communicator, for PETSc
+
+    def sum(self, local: Floats) -> Floats:
+        return local
+
+    def max(self, local: Floats) -> Floats:
+        return local
+
+    def gather(self, local: Result) -> list[Result]:
+        """Every rank's item, in rank order."""
+        return [local]
+
+    def map(
+        self,
+        work: Callable[[Task, "Pool"], Result],
+        tasks: Sequence[Task],
+        costs: Sequence[float] | None = None,
+        group_size: int = 1,
+        done: Callable[[Task, Result], None] | None = None,
+    ) -> list[Result]:
+        """`work(task, team)` for each task, the dearest first. `done` runs on rank 0.
+
+        The team is a pool of the `group_size` ranks that share the task.
+        """
+        results = []
+        for task in tasks:
+            results.append(work(task, self))
+            if done:
+                done(task, results[-1])
+        return results
+
+    def pulse(self) -> None:
+        """Called often by long computations, so that a busy master can hand out tasks."""
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """An exception on any rank within this block is raised on all of them."""
+        yield
+
+
+def share_by_cost(costs: Sequence[float], pool: Pool) -> list[int]:
+    """This rank's tasks in a fixed, balanced split: for work whose state stays on its rank."""
+    totals = [0.0] * pool.size
+    own = []
+    for task in sorted(range(len(costs)), key=lambda task: -costs[task]):
+        rank = totals.index(min(totals))
+        totals[rank] += costs[task]
+        if rank == pool.rank:
+            own.append(task)
+    return own

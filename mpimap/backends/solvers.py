@@ -1,0 +1,86 @@
+"""Sparse symmetric positive definite systems: the interface, SciPy's solver, and the choice."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from mpimap.arrays import Floats, Ints
+from mpimap.backends.pool import Pool
+from mpimap.errors import ConvergenceError, InputError
+
+_WIDEST_BAND = 700  # past this, a fill-reducing order wins
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Where a matrix's entries lie. Entries at the same place add."""
+
+    size: int
+    rows: Ints
+    columns: Ints
+    dimension: int  # of the grid, which decides how a factor fills in
+
+
+class Solver(Protocol):
+    def factor(self, entries: Floats) -> None: ...
+
+    def solve(self, right_side: Floats) -> Floats: ...
+
+
+def not_definite() -> ConvergenceError:
+    return ConvergenceError(
+        "a Newton system is singular to working precision; a larger alpha would cure it"
+    )
+
+
+class BandSolver:
+    def __init__(self, pattern: Pattern, bandwidth: int) -> None:
+        self._lower = np.flatnonzero(pattern.rows >= pattern.columns)
+        rows, columns = pattern.rows[self._lower], pattern.columns[self._lower].astype(np.intp)
+        self._places = columns * (bandwidth + 1) + rows - columns
+        self._shape = (pattern.size, bandwidth + 1)
+
+    def factor(self, entries: Floats) -> None:
+        band = np.bincount(self._places, entries[self._lower], self._shape[0] * self._shape[1])
+        self._root, failed = lapack.dpbtrf(band.reshape(self._shape).T, lower=1, overwrite_ab=1)
+        if failed:
+            raise not_definite()
+
+    def solve(self, right_side: Floats) -> Floats:
+        return lapack.dpbtrs(self._root, right_side, lower=1)[0]
+
+
+class SuperLUSolver:
+    def __init__(self, pattern: Pattern) -> None:
+        self._pattern = pattern
+
+    def factor(self, entries: Floats) -> None:
+        from scipy.sparse.linalg import splu
+
+        matrix = sparse.csc_array((entries, (self._pattern.rows, self._pattern.columns)))
+        self._factors = splu(matrix, "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+
+    def solve(self, right_side: Floats) -> Floats:
+        return self._factors.solve(right_side)
+
+
+def resolve_solver(name: str) -> str:
+    installed = find_spec("petsc4py") is not None
+    if name == "petsc" and not installed:
+        raise InputError("the solver petsc needs petsc4py, which is not installed")
+    return "petsc" if installed and name != "scipy" else "scipy"
+
+
+def make_solver(name: str, pattern: Pattern, team: Pool) -> Solver:
+    """Collective over the team. Each rank gives all entries, and gets the whole solution."""
+    if name == "petsc":
+        from mpimap.backends.petsc import PETScSolver
+
+        return PETScSolver(pattern, team)
+    bandwidth = int((pattern.rows - pattern.columns).max())
+    widest = _WIDEST_BAND if pattern.dimension < 3 else 4 * _WIDEST_BAND
+    return BandSolver(pattern, bandwidth) if bandwidth <= widest else SuperLUSolver(pattern)

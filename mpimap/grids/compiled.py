@@ -1,0 +1,109 @@
+"""How kernels are compiled, and an exp and a log that the compiler can vectorise."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import intrinsic, overload
+
+# Sums may be reordered and fused, but NaN and inf keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "error_model": "numpy",
+    "nogil": True,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no folder is writable, as on many compute nodes
+        return numba.njit(**_OPTIONS)(function)
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A part of other kernels that allocates nothing, so its views need no reference counts."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@kernel
+def scratch(rows: int, length: int, like: Any) -> Any:
+    """An array of `like`'s type that starts on a cache line, as wide vector loads want."""
+    raw = np.empty(rows * length + 16, like.dtype)
+    skip = (-np.int64(raw.ctypes.data) % 64) // raw.itemsize
+    return raw[skip : skip + rows * length].reshape(rows, length)
+
+
+@intrinsic
+def _reinterpret(typing_context: Any, value: Any, kind: Any) -> Any:
+    target = kind.instance_type
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return target(value, kind), generate
+
+
+def _layout(number_type: Any) -> tuple[Any, Any, int, int]:
+    """The float and integer types of one width, its mantissa's bits and its exponent's bias."""
+    if number_type.bitwidth == 32:
+        return np.float32, np.int32, 23, 127
+    return np.float64, np.int64, 52, 1023
+
+
+def exp_below_zero(x: Any) -> Any:
+    """e^x for x <= 0, and never less than the square root of the smallest normal number."""
+    return math.exp(x)
+
+
+def log_above_zero(x: Any) -> Any:
+    """log x for a finite, normal x > 0."""
+    return math.log(x)
+
+
+# The library's exp and log are calls, which keep a loop scalar and cost five times as much.
+_INLINED = {**_OPTIONS, "forceinline": True}
+
+
+@overload(exp_below_zero, jit_options=_INLINED)
+def _compile_exp(x: Any) -> Any:
+    real, integer, bits, bias = _layout(x)
+    series = tuple(real(1 / math.factorial(k)) for k in range(5 if bits == 23 else 11, -1, -1))
+    floor, log_two = real(-bias * math.log(2) / 2), real(math.log(2))
+    to_base_two = real(1 / math.log(2))
+
+    def implementation(x: Any) -> Any:
+        x = x if x > floor else floor
+        whole = np.rint(x * to_base_two)
+        rest = x - whole * log_two
+        total = series[0]
+        for coefficient in series[1:]:
+            total = total * rest + coefficient
+        return total * _reinterpret(integer((np.int32(whole) + bias) << bits), real)
+
+    implementation.__annotations__ = _compile_exp.__annotations__  # numba compares the two
+    return implementation
+
+
+@overload(log_above_zero, jit_options=_INLINED)
+def _compile_log(x: Any) -> Any:
+    real, integer, bits, _ = _layout(x)
+    series = tuple(real(2 / k) for k in range(7 if bits == 23 else 17, 0, -2))
+    root_half = real(math.sqrt(0.5)).view(integer)
+    one, log_two = real(1), real(math.log(2))
+
+    def implementation(x: Any) -> Any:
+        pattern = _reinterpret(x, integer)
+        exponent = integer(pattern - root_half) >> bits
+        mantissa = _reinterpret(integer(pattern - (exponent << bits)), real)
+        ratio = (mantissa - one) / (mantissa + one)
+        square = ratio * ratio
+        total = series[0]
+        for coefficient in series[1:]:
+            total = total * square + coefficient
+        return total * ratio + real(np.int32(exponent)) * log_two
+
+    implementation.__annotations__ = _compile_log.__annotations__
+    return implementation

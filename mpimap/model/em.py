@@ -1,0 +1,173 @@
+"""Expectation–maximisation for a Student mixture, in single precision for speed."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.grids.compiled import inner_kernel, kernel, scratch
+from mpimap.model.mixture import Mixture
+from mpimap.model.student import BLOCK, block_terms, centre_block, factorise
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Weighted points in a random order, so that any run of them is a fair batch."""
+
+    points: Floats  # (dimension, count), float32
+    weights: Floats  # float32; they sum to the effective number of rows
+    floors: Floats  # (dimension,) the least variance of a component
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+@inner_kernel
+def _add_products(weights: Floats, rows: Floats, count: int, sums: Floats) -> None:
+    """Add Σ weight · row_a · row_b to the lower triangle of `sums`, four entries to a pass."""
+    for a in range(len(sums)):
+        row = rows[a]
+        for b in range(0, a + 1, 4):
+            w, x, y, z = rows[b], rows[min(b + 1, a)], rows[min(b + 2, a)], rows[min(b + 3, a)]
+            sw = sx = sy = sz = np.float32(0)
+            for i in range(count):
+                value = weights[i] * row[i]
+                sw += value * w[i]
+                sx += value * x[i]
+                sy += value * y[i]
+                sz += value * z[i]
+            for offset, part in enumerate((sw, sx, sy, sz)):
+                if b + offset <= a:
+                    sums[a, b + offset] += part
+
+
+@inner_kernel
+def _add_moments(
+    points: Floats,
+    weights: Floats,
+    first: int,
+    last: int,
+    circular: Floats,
+    packed: tuple[Floats, ...],
+    buffers: tuple[Floats, Floats, Floats],
+    masses: Floats,
+    sums: Floats,
+) -> None:
+    poles, means = packed[0], packed[1]
+    work, spreads, terms = buffers
+    total = work[-1]
+    for start in range(first, last, BLOCK):
+        count, own = min(BLOCK, last - start), weights[start:]
+        block_terms(points, start, count, circular, packed, work, spreads, terms)
+        for i in range(count):
+            total[i] = own[i] / total[i]
+        work[len(circular), :] = 1
+        for k in range(len(means)):
+            term, spread, mass = terms[k], spreads[k], np.float32(0)
+            for i in range(count):
+                share = term[i] * total[i]
+                mass += share
+                term[i] = share / spread[i]
+            masses[k] += mass
+            centre_block(points, start, count, circular, poles[k], means[k], work)
+            _add_products(term, work, count, sums[k])
+
+
+@kernel
+def moment_sums(
+    points: Floats,
+    weights: Floats,
+    first: int,
+    last: int,
+    circular: Floats,
+    packed: tuple[Floats, ...],
+) -> tuple[Floats, Floats]:
+    """Each component's mass, and the lower triangle of its Σ w · (x − mean, 1)(x − mean, 1)ᵀ.
+
+    There w is the row's weight, times its responsibility, times its expected precision.
+    """
+    components, d = packed[1].shape
+    buffers = (
+        scratch(d + 3, BLOCK, points),
+        scratch(components, BLOCK, points),
+        scratch(components, BLOCK, points),
+    )
+    masses, sums = np.zeros(components), np.zeros((components, d + 1, d + 1))
+    _add_moments(points, weights, first, last, circular, packed, buffers, masses, sums)
+    return masses, sums
+
+
+@kernel
+def _maximise(
+    masses: Floats,
+    sums: Floats,
+    floors: Floats,
+    whiteners: Floats,
+    rate: float,
+    knobs: Floats,
+    weights: Floats,
+    dofs: Floats,
+    means: Floats,
+    scales: Floats,
+) -> None:
+    """Move the parameters a fraction `rate` of the way to their new optimum, in place."""
+    components, d = means.shape
+    pooled = np.zeros((d, d))
+    sizes = np.empty(components)
+    total = masses.sum()
+    for k in range(components):
+        logdet = 0.0
+        for a in range(d):
+            logdet -= 2 * math.log(whiteners[k, a, a] * math.sqrt(dofs[k]))
+        sizes[k] = math.exp(knobs[2] * logdet / d)
+    for k in range(components):
+        reach = sums[k, d, d] + 1e-9
+        for a in range(d):
+            for b in range(a + 1):
+                sums[k, a, b] -= sums[k, d, a] * sums[k, d, b] / reach
+                sums[k, a, b] *= (masses[k] + 1e-9) / reach
+                pooled[a, b] += sums[k, a, b] / (total * sizes[k])
+    for k in range(components):
+        pull = knobs[0]
+        for a in range(d):
+            for b in range(a + 1):
+                prior = pooled[a, b] * sizes[k] * (1 if a == b else 1 - knobs[3])
+                target = (sums[k, a, b] + pull * prior) / (masses[k] + pull)
+                if a != b:
+                    target *= 1 - knobs[1] / (masses[k] + pull + knobs[1])
+                else:
+                    target = max(target * (1 + 1e-6), 0) + floors[a]
+                scales[k, a, b] += rate * (target - scales[k, a, b])
+                scales[k, b, a] = scales[k, a, b]
+            means[k, a] += rate * sums[k, d, a] / (sums[k, d, d] + 1e-9)
+        weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
+
+
+KNOBS = np.array([1.0, 0, 0, 0])
+
+
+def improve(mixture: Mixture, rows: Rows, steps: int, batch: int, start: int = 0) -> Mixture:
+    """Take EM steps on successive batches of rows."""
+    weights, means, scales = mixture.weights.copy(), mixture.means.copy(), mixture.scales.copy()
+    poles, *_, powers = mixture.packed(np.float32)
+    batches = max(len(rows) // batch, 1)
+    total = float(rows.weights.sum())
+    knobs = KNOBS.copy()
+    for step in range(steps):
+        turn = (start + step) % batches
+        first, last = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
+        _, whiteners, heights = factorise(scales, np.log(weights), mixture.dofs)
+        single = (part.astype(np.float32) for part in (means, whiteners, heights))
+        packed = (poles, *single, powers)
+        masses, sums = moment_sums(rows.points, rows.weights, first, last, mixture.circular, packed)
+        if batches > 1:
+            gain = total / masses.sum()
+            masses *= gain
+            sums *= gain
+        # The last steps on batches average, which removes most of the batches' noise.
+        rate = 1.0 if batches == 1 else max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
+        _maximise(
+            masses, sums, rows.floors, whiteners, rate, knobs, weights, mixture.dofs, means, scales
+        )
+    return replace(mixture, weights=weights, means=means, scales=scales)

@@ -1,0 +1,95 @@
+"""A mixture of Student distributions on a product of lines and circles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import gammainccinv, ndtr
+
+from mpimap.arrays import Floats, Ints
+from mpimap.model import student
+
+_SCORES = np.linspace(-7, 7, 449)
+
+
+@lru_cache(maxsize=256)
+def _log_radii(dof: float) -> Floats:
+    """log(1/√χ²) at normal scores. The exact quantile would cost more than all else in a draw."""
+    return -0.5 * np.log(2 * gammainccinv(dof / 2, ndtr(_SCORES)))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Points are columns, with tan(angle / 2) on the circular axes. Densities are per radian."""
+
+    weights: Floats  # (components,); they need not sum to 1
+    dofs: Floats  # (components,)
+    means: Floats  # (components, dimension)
+    scales: Floats  # (components, dimension, dimension)
+    poles: Floats  # (components, dimension); tan(angle / 2) of the projection's origin
+    circular: Floats  # (dimension,) booleans
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Floats, Floats]:
+        return student.factorise(self.scales, np.log(self.weights), self.dofs)
+
+    def packed(self, dtype: Any) -> tuple[Floats, ...]:
+        powers = (self.dofs + len(self.circular)) / 2
+        parts = (self.poles, self.means, *self._factors[1:], powers)
+        return tuple(np.asarray(part, dtype) for part in parts)
+
+    def logpdf(self, points: Floats) -> Floats:
+        packed = self.packed(points.dtype)
+        return student.log_density(points, self.circular, packed, np.empty((0, 0)))
+
+    def log_terms(self, points: Floats) -> Floats:
+        """The log of each weighted component at each point: (components, count)."""
+        shares = np.empty((len(self.weights), points.shape[1]))
+        total = student.log_density(points, self.circular, self.packed(points.dtype), shares)
+        return np.log(shares) + total
+
+    def select(self, axes: Sequence[int]) -> "Mixture":
+        """The marginal on these axes, in this order."""
+        return replace(
+            self,
+            means=self.means.take(axes, 1),
+            scales=self.scales.take(axes, 1).take(axes, 2),
+            poles=self.poles.take(axes, 1),
+            circular=self.circular.take(axes),
+        )
+
+    def keep(self, components: Ints) -> "Mixture":
+        parts = (self.weights, self.dofs, self.means, self.scales, self.poles)
+        weights, dofs, means, scales, poles = (part[components] for part in parts)
+        return Mixture(weights, dofs, means, scales, poles, self.circular)
+
+    def draw(self, chosen: Ints, normals: Floats, given: Floats) -> Floats:
+        """Draws of the trailing axes, given the leading ones, from the chosen components.
+
+        `normals` has a row for the radius, then one for each trailing axis.
+        """
+        dofs, kind = np.unique(self.dofs + len(given), return_inverse=True)
+        table = np.concatenate([_log_radii(dof) for dof in dofs])
+        place = (normals[0].clip(-6.99, 6.99) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+        cell = place.astype(np.intp)
+        place -= cell
+        cell += kind[chosen] * len(_SCORES)
+        radii = np.exp(table[cell] * (1 - place) + table[cell + 1] * place)
+        points = np.ascontiguousarray(np.concatenate([given, normals[1:]]))
+        shapes = (self.circular, self.poles, self.means, self._factors[0], self.dofs)
+        student.complete(points, len(given), chosen, radii, *shapes)
+        return points[len(given) :]
+
+
+def blend(mixtures: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
+    """Σ share · mixture."""
+    return Mixture(
+        np.concatenate([m.weights * share for m, share in zip(mixtures, shares, strict=True)]),
+        np.concatenate([m.dofs for m in mixtures]),
+        np.concatenate([m.means for m in mixtures]),
+        np.concatenate([m.scales for m in mixtures]),
+        np.concatenate([m.poles for m in mixtures]),
+        mixtures[0].circular,
+    )

@@ -1,0 +1,164 @@
+"""The sum of the component grids' spaces, and the span of a few functions within it."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool, share_by_cost
+from mpimap.grids.levels import Level, node_count
+from mpimap.grids.rule import Rule
+from mpimap.grids.scattered import Grids
+from mpimap.grids.sparse_basis import SparseBasis, Synthesis
+from mpimap.grids.tensor import apply_axes, apply_axes_transposed
+from mpimap.model.grid_space import GridSystem
+from mpimap.model.objective import Iterate
+
+Operator = Callable[[Floats], Floats]
+_MAX_ITERATIONS = 2000
+import os
+
+STATS = [0, 0]
+
+
+class SparseSpace:
+    """Newton's step comes from conjugate gradients, preconditioned by the component solves.
+
+    That is the opticom iteration with all earlier directions kept: each grid minimises the
+    quadratic model over its own space, and the corrections are combined optimally.
+    """
+
+    def __init__(
+        self, basis: SparseBasis, load: Floats, rule: Rule, solver: str, pool: Pool
+    ) -> None:
+        self.basis, self.load, self.pool = basis, load, pool
+        self.strength = basis.prior.strength
+        self.grids = Grids(basis.levels)
+        self._solver = solver
+        self.use(rule)
+
+    def use(self, rule: Rule) -> None:
+        self.rule = rule.share(self.pool.rank, self.pool.size)
+        self._carriers = rule.carriers(self.grids)
+        self._synthesis = Synthesis(self.basis, self._carriers, self.rule.rows)
+
+    def values(self, coefficients: Floats, grids: Grids) -> Floats:
+        return Synthesis(self.basis, grids).values(coefficients)
+
+    def exponent(self, coefficients: Floats) -> Floats:
+        return self.rule.evaluate(self._carriers, self._synthesis.values(coefficients))
+
+    def prior(self, coefficients: Floats) -> Floats:
+        return self.strength * coefficients
+
+    def moments(self, masses: Floats) -> Floats:
+        return self.pool.sum(self._synthesis.tested(self.rule.moments(self._carriers, masses)))
+
+    def second_moments(self, masses: Floats) -> Operator:
+        """Multiplication by this rank's part of S."""
+        nodal = self.rule.second_moments(self._carriers, masses)
+        return lambda vector: self._synthesis.tested(nodal(self._synthesis.values(vector)))
+
+    def duality_gap(self, gradient: Floats) -> float:
+        return float(gradient @ gradient) / (2 * self.strength)
+
+    @cached_property
+    def _systems(self) -> dict[Level, GridSystem]:
+        """The grids that this rank solves."""
+        levels = self.basis.levels
+        own = share_by_cost([node_count(level) for level in levels], self.pool)
+        return {
+            levels[k]: GridSystem(levels[k], self.basis.prior, self._solver, Pool()) for k in own
+        }
+
+    def _component_solves(self, masses: Floats) -> Operator:
+        prior = self.basis.prior
+        parts = []
+        count = np.zeros(self.basis.size)
+        for level in self.basis.levels:
+            count[self.basis.indices(level)] += 1
+            stencil = self.pool.sum(self.rule.stencil(level, masses))
+            if level in self._systems:
+                system = self._systems[level]
+                system.factor(stencil + self.strength / prior.strength * prior.stencil(level))
+                duals = [axis.dual for axis in prior.bases(level)]
+                parts.append((system, duals, self.basis.indices(level)))
+        scale = np.maximum(count, 1) ** -float(os.environ.get("PW", 0))
+
+        def apply(residual: Floats) -> Floats:
+            correction = np.zeros(len(residual))
+            residual = residual * scale
+            for system, duals, indices in parts:
+                solution = system.solve(apply_axes(duals, residual[indices]))
+                correction[indices] += apply_axes_transposed(duals, solution)
+            correction[0] = 0
+            return self.pool.sum(correction) * scale
+
+        return apply
+
+    def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
+        second_moments = self.second_moments(at.masses)
+        precondition = self._component_solves(at.masses)
+        step, residual = np.zeros_like(gradient), -gradient
+        direction = precondition(residual)
+        size = first_size = residual @ direction
+        # Far from the minimum an accurate step is wasted; near it, it keeps convergence fast.
+        goal = max(first_size * min(float(os.environ.get("ETA", 0.01)), first_size**0.5), 1e-18)
+        STATS[0] += 1
+        for _ in range(_MAX_ITERATIONS):
+            if size <= goal:
+                break
+            STATS[1] += 1
+            self.pool.pulse()
+            image = self.pool.sum(second_moments(direction))
+            image += self.strength * direction - moments * (moments @ direction)
+            length = size / (direction @ image)
+            step += length * direction
+            residual = residual - length * image
+            correction = precondition(residual)
+            size, previous = residual @ correction, size
+            direction = correction + size / previous * direction
+        return step
+
+
+class SpanSpace:
+    """Opticom's space: the span of given members of a sparse space, which may be dependent."""
+
+    def __init__(self, whole: SparseSpace, members: Floats) -> None:
+        self.whole, self.pool, self.grids = whole, whole.pool, whole.grids
+        lengths = np.maximum(np.linalg.norm(members, axis=1), 1e-150)
+        unit = members / lengths[:, None]
+        spectrum, vectors = np.linalg.eigh(unit @ unit.T)
+        kept = spectrum > 1e-12 * len(members)
+        # Rows of `mixing` combine the members into an orthonormal set.
+        self.mixing = (vectors[:, kept] / np.sqrt(spectrum[kept])).T / lengths
+        self.frame = self.mixing @ members
+        self._gram = self.frame @ self.frame.T
+        self.load = self.frame @ whole.load
+        self.rule = whole.rule
+
+    def use(self, rule: Rule) -> None:
+        self.whole.use(rule)
+        self.rule = self.whole.rule
+
+    def values(self, coefficients: Floats, grids: Grids) -> Floats:
+        return self.whole.values(coefficients @ self.frame, grids)
+
+    def exponent(self, coefficients: Floats) -> Floats:
+        return self.whole.exponent(coefficients @ self.frame)
+
+    def prior(self, coefficients: Floats) -> Floats:
+        return self.whole.strength * self._gram @ coefficients
+
+    def moments(self, masses: Floats) -> Floats:
+        return self.frame @ self.whole.moments(masses)
+
+    def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
+        multiply = self.whole.second_moments(at.masses)
+        images = np.reshape([multiply(member) for member in self.frame], self.frame.shape)
+        hessian = self.pool.sum(images @ self.frame.T) - np.outer(moments, moments)
+        return np.linalg.solve(hessian + self.whole.strength * self._gram, -gradient)
+
+    def duality_gap(self, gradient: Floats) -> float:
+        return float(gradient @ np.linalg.solve(self._gram, gradient)) / (2 * self.whole.strength)

@@ -1,0 +1,53 @@
+"""Everything that a user can choose about a fit. Both front ends build one `Settings`."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from mpimap.errors import InputError
+
+CHOICES = {
+    "method": ("auto", "full", "combination", "opticom", "sparse", "linear"),
+    "base": ("auto", "uniform", "marginals", "mixture"),
+    "boundary": ("free", "zero"),
+    "solver": ("auto", "petsc", "scipy"),
+}
+MAX_COLUMNS = 24
+MAX_LEVEL = 22
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = "auto"
+    level: int | None = None
+    alpha: float | None = None
+    beta: float | None = None
+    base: str = "auto"
+    boundary: str = "free"
+    solver: str = "auto"
+    seed: int = 0
+    effort: float = 1.0  # scales the work that the search for a base and for grids may do
+    memory: float = 4.0  # GB that a rank may spend on grids and quadrature
+    group_size: int = 1
+
+    def __post_init__(self) -> None:
+        for name, allowed in CHOICES.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
+        if self.level is not None:
+            self._require_integer("level", 1)
+        self._require_integer("seed", 0)
+        self._require_integer("group_size", 1)
+        for name in ("alpha", "beta", "effort", "memory"):
+            value = getattr(self, name)
+            if value is None and name in ("alpha", "beta"):
+                continue
+            if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{name} must be a positive number, not {value!r}")
+        if self.beta is not None and not 1e-3 <= self.beta <= 1e5:
+            raise InputError(f"beta must lie between 0.001 and 100000, not {self.beta!r}")
+
+    def _require_integer(self, name: str, least: int) -> None:
+        value = getattr(self, name)
+        if not (isinstance(value, Integral) and int(value) >= least):
+            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
