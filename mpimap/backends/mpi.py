@@ -15,13 +15,12 @@ from typing import Any
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.launcher import launched_as
 from mpimap.backends.pool import Pool, Result, Task
 from mpimap.errors import InputError
 
 _TASK, _RESULT, _FAILURE = 1, 2, 3
 _SPIN_SECONDS = 2e-3  # most waits are shorter than the operating system's shortest sleep
-_LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-_LAUNCHER_RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _abandoned: list[Any] = []  # buffers of unfinished operations, which MPI may still write to
 
 
@@ -29,14 +28,6 @@ def _mpi() -> Any:
     from mpi4py import MPI
 
     return MPI
-
-
-def launched_as() -> tuple[int, int]:
-    """This process's rank and the number of tasks, as the launcher states them."""
-    for size, rank in zip(_LAUNCHER_SIZES, _LAUNCHER_RANKS, strict=True):
-        if size in os.environ:
-            return int(os.environ.get(rank, 0)), int(os.environ[size])
-    return 0, 1
 
 
 def launched_pool() -> Pool:

@@ -18,8 +18,8 @@ class PETScSolver:
     def __init__(self, pattern: Pattern, team: Pool) -> None:
         self._team = team
         comm = PETSc.COMM_SELF if team.size == 1 else team.comm
-        start, stop = (pattern.size * rank // team.size for rank in (team.rank, team.rank + 1))
-        self._own_rows = slice(start, stop)
+        self._own_rows = team.share(pattern.size)
+        start, stop, _ = self._own_rows.indices(pattern.size)
         self._own_entries = (
             slice(None) if team.size == 1 else (start <= pattern.rows) & (pattern.rows < stop)
         )

@@ -17,6 +17,10 @@ class Pool:
     size = 1
     comm: Any = None  # the MPI communicator, for PETSc
 
+    def share(self, count: int) -> slice:
+        """This rank's run of `count` items. Not collective."""
+        return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
+
     def sum(self, local: Floats) -> Floats:
         return local
 

@@ -25,7 +25,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A part of other kernels that allocates nothing, so its views need no reference counts."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
 
 
 @kernel
@@ -36,14 +37,16 @@ def scratch(rows: int, length: int, like: Any) -> Any:
     return raw[skip : skip + rows * length].reshape(rows, length)
 
 
-@intrinsic
-def _reinterpret(typing_context: Any, value: Any, kind: Any) -> Any:
+def _type_reinterpret(typing_context: Any, value: Any, kind: Any) -> Any:
     target = kind.instance_type
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(arguments[0], context.get_value_type(target))
 
     return target(value, kind), generate
+
+
+_reinterpret: Any = intrinsic(_type_reinterpret)
 
 
 def _layout(number_type: Any) -> tuple[Any, Any, int, int]:
@@ -64,7 +67,7 @@ def log_above_zero(x: Any) -> Any:
 
 
 # The library's exp and log are calls, which keep a loop scalar and cost five times as much.
-_INLINED = {**_OPTIONS, "forceinline": True}
+_INLINED: Any = {**_OPTIONS, "forceinline": True}
 
 
 @overload(exp_below_zero, jit_options=_INLINED)

@@ -24,6 +24,13 @@ class Prior:
     beta: float
     ends: Ends
 
+    @classmethod
+    def of(cls, alpha: float, beta: float, rows: float, ends: Ends) -> "Prior":
+        return cls(alpha * beta ** (2 * len(ends)) / rows, beta, ends)
+
+    def alpha(self, rows: float) -> float:
+        return self.strength * rows / self.beta ** (2 * len(self.ends))
+
     def stencil(self, level: Level) -> Floats:
         return self.strength * outer([axis_stencil(entry, self.beta) for entry in level if entry])
 

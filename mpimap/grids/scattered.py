@@ -73,9 +73,7 @@ def _transfer(
 ) -> None:
     """Degree 0 adds the grids' values to `at_points`; 1 bins it as loads; 2 as stencils."""
     order = max(degree, 1)
-    widest = 1
-    for level in levels:
-        widest = max(widest, (order + 1) ** (np.count_nonzero(level) - 1))
+    widest = (order + 1) ** (np.count_nonzero(levels, axis=1).max() - 1)
     weights, shifts = np.empty((widest, _BLOCK)), np.empty(widest, np.int64)
     first, right = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
     one, two = np.uint32(1), np.uint32(2)

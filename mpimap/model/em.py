@@ -1,14 +1,16 @@
 """Expectation–maximisation for a Student mixture, in single precision for speed."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
 from mpimap.grids.compiled import inner_kernel, kernel, scratch
 from mpimap.model.mixture import Mixture
 from mpimap.model.student import BLOCK, block_terms, centre_block, factorise
+
+PULL = 0.3
 
 
 @dataclass(frozen=True)
@@ -103,71 +105,67 @@ def _maximise(
     masses: Floats,
     sums: Floats,
     floors: Floats,
-    whiteners: Floats,
+    roots: Floats,
     rate: float,
-    knobs: Floats,
+    pull: float,
     weights: Floats,
-    dofs: Floats,
     means: Floats,
     scales: Floats,
 ) -> None:
-    """Move the parameters a fraction `rate` of the way to their new optimum, in place."""
+    """Move the parameters a fraction `rate` of the way to their new optimum, in place.
+
+    Each scale matrix is pulled towards the components' mean shape at its own size, with the
+    weight of `pull` rows. That steadies small components without widening narrow ones.
+    """
     components, d = means.shape
-    pooled = np.zeros((d, d))
-    sizes = np.empty(components)
-    total = masses.sum()
-    for k in range(components):
-        logdet = 0.0
-        for a in range(d):
-            logdet -= 2 * math.log(whiteners[k, a, a] * math.sqrt(dofs[k]))
-        sizes[k] = math.exp(knobs[2] * logdet / d)
+    pooled, sizes, total = np.zeros((d, d)), np.ones(components), masses.sum()
     for k in range(components):
         reach = sums[k, d, d] + 1e-9
         for a in range(d):
+            sizes[k] *= roots[k, a, a] ** (2 / d)
+        for a in range(d):
+            means[k, a] += rate * sums[k, d, a] / reach
             for b in range(a + 1):
                 sums[k, a, b] -= sums[k, d, a] * sums[k, d, b] / reach
                 sums[k, a, b] *= (masses[k] + 1e-9) / reach
                 pooled[a, b] += sums[k, a, b] / (total * sizes[k])
     for k in range(components):
-        pull = knobs[0]
+        weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
         for a in range(d):
             for b in range(a + 1):
-                prior = pooled[a, b] * sizes[k] * (1 if a == b else 1 - knobs[3])
-                target = (sums[k, a, b] + pull * prior) / (masses[k] + pull)
-                if a != b:
-                    target *= 1 - knobs[1] / (masses[k] + pull + knobs[1])
-                else:
+                target = (sums[k, a, b] + pull * pooled[a, b] * sizes[k]) / (masses[k] + pull)
+                if a == b:  # single precision could otherwise leave a narrow ridge indefinite
                     target = max(target * (1 + 1e-6), 0) + floors[a]
                 scales[k, a, b] += rate * (target - scales[k, a, b])
                 scales[k, b, a] = scales[k, a, b]
-            means[k, a] += rate * sums[k, d, a] / (sums[k, d, d] + 1e-9)
-        weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
 
 
-KNOBS = np.array([1.0, 0, 0, 0])
-
-
-def improve(mixture: Mixture, rows: Rows, steps: int, batch: int, start: int = 0) -> Mixture:
-    """Take EM steps on successive batches of rows."""
+def improve(
+    mixture: Mixture, rows: Rows, steps: int, batch: int, start: int, team: Pool
+) -> Mixture:
+    """Take EM steps on successive batches of rows, from batch number `start`. Collective."""
     weights, means, scales = mixture.weights.copy(), mixture.means.copy(), mixture.scales.copy()
     poles, *_, powers = mixture.packed(np.float32)
     batches = max(len(rows) // batch, 1)
     total = float(rows.weights.sum())
-    knobs = KNOBS.copy()
     for step in range(steps):
+        team.pulse()
         turn = (start + step) % batches
-        first, last = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
-        _, whiteners, heights = factorise(scales, np.log(weights), mixture.dofs)
-        single = (part.astype(np.float32) for part in (means, whiteners, heights))
-        packed = (poles, *single, powers)
-        masses, sums = moment_sums(rows.points, rows.weights, first, last, mixture.circular, packed)
+        begin, end = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
+        # Ranks take whole blocks, so that single precision rounds alike on any number of them.
+        blocks = team.share(-(-(end - begin) // BLOCK))
+        first, last = begin + BLOCK * blocks.start, begin + BLOCK * blocks.stop
+        roots, whiteners, heights = factorise(scales, np.log(weights), mixture.dofs)
+        packed = (poles, *(part.astype(np.float32) for part in (means, whiteners, heights)), powers)
+        own = moment_sums(
+            rows.points, rows.weights, first, min(last, end), mixture.circular, packed
+        )
+        masses, sums = map(team.sum, own)
         if batches > 1:
             gain = total / masses.sum()
             masses *= gain
             sums *= gain
         # The last steps on batches average, which removes most of the batches' noise.
-        rate = 1.0 if batches == 1 else max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
-        _maximise(
-            masses, sums, rows.floors, whiteners, rate, knobs, weights, mixture.dofs, means, scales
-        )
-    return replace(mixture, weights=weights, means=means, scales=scales)
+        rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
+        _maximise(masses, sums, rows.floors, roots, rate, PULL, weights, means, scales)
+    return replace(mixture, weights=weights, means=means, scales=scales).recentred()

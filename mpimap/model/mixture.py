@@ -65,19 +65,32 @@ class Mixture:
         weights, dofs, means, scales, poles = (part[components] for part in parts)
         return Mixture(weights, dofs, means, scales, poles, self.circular)
 
+    def recentred(self) -> "Mixture":
+        """Nearly the same mixture, with each component's poles moved to its mean."""
+        if not self.circular.any():
+            return self
+        halves = self.means / 2 * self.circular
+        shrink = 1 / (1 + halves**2)
+        return replace(
+            self,
+            means=self.means * ~self.circular,
+            scales=self.scales * shrink[:, :, None] * shrink[:, None, :],
+            poles=np.tan(np.arctan(self.poles) + np.arctan(halves)).clip(-1e6, 1e6),
+        )
+
     def draw(self, chosen: Ints, normals: Floats, given: Floats) -> Floats:
         """Draws of the trailing axes, given the leading ones, from the chosen components.
 
-        `normals` has a row for the radius, then one for each trailing axis.
+        `normals` has a row for each trailing axis, then one for the radius.
         """
         dofs, kind = np.unique(self.dofs + len(given), return_inverse=True)
         table = np.concatenate([_log_radii(dof) for dof in dofs])
-        place = (normals[0].clip(-6.99, 6.99) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+        place = (normals[-1].clip(-6.99, 6.99) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
         cell = place.astype(np.intp)
         place -= cell
         cell += kind[chosen] * len(_SCORES)
         radii = np.exp(table[cell] * (1 - place) + table[cell + 1] * place)
-        points = np.ascontiguousarray(np.concatenate([given, normals[1:]]))
+        points = np.ascontiguousarray(np.concatenate([given, normals[:-1]]))
         shapes = (self.circular, self.poles, self.means, self._factors[0], self.dofs)
         student.complete(points, len(given), chosen, radii, *shapes)
         return points[len(given) :]

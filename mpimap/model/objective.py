@@ -71,12 +71,11 @@ def gradient(space: Space, at: Iterate, moments: Floats) -> Floats:
 
 def newton(
     space: Space,
-    start: Floats,
+    at: Iterate,
     tolerance: float = TIGHT,
     stepped: Callable[[Iterate], None] | None = None,
 ) -> Iterate:
     """Minimise j, until a step promises less than `tolerance`. Collective."""
-    at = evaluate(space, start)
     for _ in range(_MAX_STEPS):
         space.pool.pulse()
         moments = space.moments(at.masses)

@@ -17,9 +17,6 @@ from mpimap.model.objective import Iterate
 
 Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
-import os
-
-STATS = [0, 0]
 
 
 class SparseSpace:
@@ -35,6 +32,7 @@ class SparseSpace:
         self.basis, self.load, self.pool = basis, load, pool
         self.strength = basis.prior.strength
         self.grids = Grids(basis.levels)
+        self.forcing = 0.01  # the most of the squared residual that a step may leave
         self._solver = solver
         self.use(rule)
 
@@ -75,25 +73,21 @@ class SparseSpace:
     def _component_solves(self, masses: Floats) -> Operator:
         prior = self.basis.prior
         parts = []
-        count = np.zeros(self.basis.size)
         for level in self.basis.levels:
-            count[self.basis.indices(level)] += 1
             stencil = self.pool.sum(self.rule.stencil(level, masses))
             if level in self._systems:
                 system = self._systems[level]
                 system.factor(stencil + self.strength / prior.strength * prior.stencil(level))
                 duals = [axis.dual for axis in prior.bases(level)]
                 parts.append((system, duals, self.basis.indices(level)))
-        scale = np.maximum(count, 1) ** -float(os.environ.get("PW", 0))
 
         def apply(residual: Floats) -> Floats:
             correction = np.zeros(len(residual))
-            residual = residual * scale
             for system, duals, indices in parts:
                 solution = system.solve(apply_axes(duals, residual[indices]))
                 correction[indices] += apply_axes_transposed(duals, solution)
             correction[0] = 0
-            return self.pool.sum(correction) * scale
+            return self.pool.sum(correction)
 
         return apply
 
@@ -104,12 +98,10 @@ class SparseSpace:
         direction = precondition(residual)
         size = first_size = residual @ direction
         # Far from the minimum an accurate step is wasted; near it, it keeps convergence fast.
-        goal = max(first_size * min(float(os.environ.get("ETA", 0.01)), first_size**0.5), 1e-18)
-        STATS[0] += 1
+        goal = max(first_size * min(self.forcing, first_size**0.5), 1e-18)
         for _ in range(_MAX_ITERATIONS):
             if size <= goal:
                 break
-            STATS[1] += 1
             self.pool.pulse()
             image = self.pool.sum(second_moments(direction))
             image += self.strength * direction - moments * (moments @ direction)

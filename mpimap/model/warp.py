@@ -1,6 +1,7 @@
 """Smooth increasing functions of one column, with exact inverses."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -93,28 +94,29 @@ class Warp:
         slope = (high - low) / (stop - start)
         return cls(np.array([start, stop], float), np.array([low, high], float), np.full(2, slope))
 
-    @property
+    @cached_property
     def _straight(self) -> bool:
         return len(self.knots) == 2 and self.slopes[0] == self.slopes[1] and not self.saturates
 
-    def __call__(self, x: Floats) -> tuple[Floats, Floats]:
+    def __call__(self, x: Floats, out: Floats | None = None) -> tuple[Floats, Floats]:
         """The values at x, and the logs of the slopes (a single one if they are all equal)."""
         if self._straight:
             reach = _FARTHEST / self.slopes[0]
-            line = (x - self.knots[0]).clip(-reach, reach)
+            line = np.subtract(x, self.knots[0], out=out)
+            line.clip(-reach, reach, out=line)
             line *= self.slopes[0]
             line += self.values[0]
             return line, np.log(self.slopes[:1])
-        values, slopes = self._apply(x, inverse=False)
+        values, slopes = self._apply(x, False, out)
         return values, np.log(slopes, out=slopes)
 
     def inverse(self, values: Floats) -> Floats:
         if self._straight:
             return self.knots[0] + (values - self.values[0]) / self.slopes[0]
-        return self._apply(values, inverse=True)[0]
+        return self._apply(values, True, None)[0]
 
-    def _apply(self, given: Floats, inverse: bool) -> tuple[Floats, Floats]:
-        given = np.require(given, float, "CW")
-        out, slopes = np.empty(len(given)), np.empty(len(given))
+    def _apply(self, given: Floats, inverse: bool, out: Floats | None) -> tuple[Floats, Floats]:
+        given = np.require(given, float, ["C", "W"])
+        out, slopes = np.empty(len(given)) if out is None else out, np.empty(len(given))
         _spline(self.knots, self.values, self.slopes, inverse, self.saturates, given, out, slopes)
         return out, slopes

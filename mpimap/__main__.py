@@ -1,0 +1,5 @@
+"""`python -m mpimap`."""
+
+from mpimap.frontends.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,86 @@
+"""The base measure that a fit starts from, named or chosen by validation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpimap.backends.pool import Pool
+from mpimap.fitting.domain import Domain
+from mpimap.fitting.ensemble import Ensemble
+from mpimap.fitting.margins import Margin
+from mpimap.fitting.sample import Sample
+from mpimap.model.base import Base
+from mpimap.model.columns import Column
+from mpimap.model.warp import Warp
+from mpimap.settings import Settings
+
+_EVENNESS = 0.2  # keeps some cells for tails and gaps, where a mixture is least sure
+_GUIDE_EFFORT = 0.1
+_GUIDE_PRODUCT_WEIGHT = 0.25  # bounds the importance weights
+
+
+@dataclass(frozen=True)
+class Bases:
+    kind: str
+    final: Base
+    guide: Base | None
+    trials: tuple[Base, ...]  # each has not seen the fold of its number
+
+
+def _columns(domain: Domain, maps: list[Warp]) -> tuple[Column, ...]:
+    parts = domain.names, domain.low.tolist(), domain.high.tolist(), domain.periodic.tolist(), maps
+    return tuple(Column(*column) for column in zip(*parts, strict=True))
+
+
+def uniform_on(domain: Domain) -> Bases:
+    """For a closed domain; it needs no rows."""
+    maps = [Warp.line(low, high) for low, high in zip(domain.low, domain.high, strict=True)]
+    return Bases("uniform", Base(_columns(domain, maps)), None, ())
+
+
+def _margins(sample: Sample, domain: Domain, rows: np.ndarray) -> list[Margin]:
+    weights, size = sample.weights[rows], sample.size * float(rows.mean())
+    supports = zip(sample.points, domain.low, domain.high, domain.periodic, strict=True)
+    return [Margin(values[rows], weights, size, *support) for values, *support in supports]
+
+
+def _held_out_score(bases: list[Base], sample: Sample) -> float:
+    score = 0.0
+    for fold, base in enumerate(bases):
+        held = sample.folds == fold
+        logs = base.logpdf(sample.points[:, held])
+        score += np.maximum(logs, np.median(logs) - 50) @ sample.weights[held]
+    return float(score)
+
+
+def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) -> Bases:
+    """Collective."""
+    margins = _margins(sample, domain, sample.folds >= 0)
+    products = {
+        "uniform": Base(_columns(domain, [margin.box() for margin in margins])),
+        "marginals": Base(_columns(domain, [margin.distribution() for margin in margins])),
+    }
+    kind = settings.base
+    if kind in products:
+        effort = _GUIDE_EFFORT * settings.effort
+        ensemble = Ensemble(sample, margins, products[kind].columns, effort, settings.seed, pool)
+    else:
+        columns = _columns(domain, [margin.distribution(_EVENNESS) for margin in margins])
+        ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
+    trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
+    if kind == "auto":
+        scores = {"mixture": _held_out_score(trials, sample)}
+        # A product has seen the held-out rows, so it is charged for its knots as Akaike would.
+        held = sample.weights[sample.folds < len(trials)].sum()
+        for name, base in products.items():
+            knots = sum(len(column.to_unit.knots) for column in base.columns) * (name != "uniform")
+            charge = 2 * knots * held / sample.size
+            scores[name] = _held_out_score([base] * len(trials), sample) - charge
+        kind = max(scores, key=lambda name: scores[name])
+    if kind == "mixture":
+        return Bases(kind, ensemble.final(), None, tuple(trials))
+    base = products[kind]
+    mixture_weight = sum(float(chart.mixture.weights.sum()) for chart in trials[0].charts)
+    product_weight = mixture_weight * _GUIDE_PRODUCT_WEIGHT / (1 - _GUIDE_PRODUCT_WEIGHT)
+    guide = replace(trials[0], columns=base.columns, product_weight=product_weight)
+    return Bases(kind, base, guide, (base,) * (3 if sample.size < 3000 else 1))

@@ -1,0 +1,90 @@
+"""Newton–Galerkin on single grids, which the master hands out to the ranks."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.fitting.limits import tensor_points, tensor_rule_fits
+from mpimap.grids.levels import Level, active_axes, node_count
+from mpimap.grids.prior import Prior
+from mpimap.grids.rule import Rule, SampledRule
+from mpimap.grids.scattered import Grids
+from mpimap.grids.tensor_rule import TensorRule
+from mpimap.model.grid_space import GridSpace
+from mpimap.model.objective import gradient
+from mpimap.model.quadrature import Integration
+
+
+@dataclass(frozen=True)
+class Problem:
+    """j, with all that is needed to minimise it on any grid that `grids` cover."""
+
+    grids: Grids
+    loads: Floats
+    prior: Prior
+    sampled: SampledRule | None  # None where a tensor rule on the bounding grid serves
+    uniform: bool  # whether μ is uniform on the cube, as tensor rules need
+    solver: str
+    memory: float
+    tolerance: float
+
+    def rule(self, level: Level) -> Rule:
+        """For one grid. A tensor rule is exact, so it is preferred while it is no dearer."""
+        if self.sampled is None:
+            return TensorRule(level)
+        cheap = tensor_points(level) <= 8 * len(self.sampled.log_weights)
+        if self.uniform and cheap and tensor_rule_fits(level, self.memory):
+            return TensorRule(level)
+        return self.sampled
+
+    def cost(self, level: Level) -> float:
+        rule = self.rule(level)
+        points = len(rule.log_weights) if rule is self.sampled else tensor_points(level)
+        return points * 2 ** len(active_axes(level)) + 100 * node_count(level) ** 1.3
+
+
+@dataclass(frozen=True)
+class Component:
+    level: Level
+    values: Floats
+    objective: float
+    log_normaliser: float
+    normaliser_error: float  # zero if it was not checked
+    duality_gap: float | None
+    steps: int
+    rank: int
+    seconds: float
+
+
+def solve_grid(problem: Problem, level: Level, team: Pool, rank: int, final: bool) -> Component:
+    """Collective over the team. A `final` solution is checked, since it is a model by itself."""
+    began = time.perf_counter()
+    rule = problem.rule(level)
+    load = problem.grids.load_on(problem.loads, level)
+    space = GridSpace(level, load, problem.prior, rule, problem.solver, team)
+    integration = Integration(space, problem.memory)
+    steps: list[float] = []
+    at, rule = integration.minimise(
+        np.zeros(len(load)), rule, problem.tolerance, lambda at: steps.append(at.objective)
+    )
+    error, gap = 0.0, None
+    if final:
+        gap = space.duality_gap(gradient(space, at, space.moments(at.masses)))
+        if isinstance(rule, TensorRule):
+            at, error = integration.checked(at, rule)
+    results = (at.coefficients, at.objective, at.log_normaliser, error, gap, len(steps))
+    return Component(level, *results, rank, time.perf_counter() - began)
+
+
+def solve_components(
+    problem: Problem, levels: list[Level], group_size: int, pool: Pool
+) -> list[Component]:
+    """Collective. The dearest grids go first."""
+
+    def work(level: Level, team: Pool) -> Component:
+        return solve_grid(problem, level, team, pool.rank, final=False)
+
+    return pool.map(work, levels, [problem.cost(level) for level in levels], group_size)

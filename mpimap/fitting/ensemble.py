@@ -1,0 +1,163 @@
+"""The mixture base: ladders in two charts, stacked on held-out rows and then fitted to all."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.fitting.edges import calibrated
+from mpimap.fitting.ladder import Rung, climb
+from mpimap.fitting.margins import Margin
+from mpimap.fitting.sample import FOLDS, Sample
+from mpimap.model.base import Base, Chart, chart_points
+from mpimap.model.columns import Column
+from mpimap.model.em import Rows, improve
+from mpimap.model.mixture import Mixture, blend
+from mpimap.model.warp import Warp
+
+MEMBERS = 4
+LARGEST = 128
+SMALL = 600  # rows, below which one fold is too few to validate on
+LEAST_SHARE = 0.04
+SPREAD = 2.0
+POLISH = 6
+_FLOOR = 1e-11  # of a component's variance, in a chart whose data have a variance near 1
+
+
+@dataclass(frozen=True)
+class _View:
+    """The sample in one chart."""
+
+    warps: tuple[Warp, ...]
+    circular: Floats
+    sample: Sample
+
+    @cached_property
+    def _mapped(self) -> tuple[Floats, Floats]:
+        points, log_jacobian = chart_points(self.warps, self.circular, self.sample.points)
+        single = points.clip(-1e6, 1e6).astype(np.float32)
+        return single, np.broadcast_to(log_jacobian, single.shape[1])
+
+    def rows(self, chosen: Floats) -> Rows:
+        weights = (self.sample.weights[chosen] / self.sample.redundancy).astype(np.float32)
+        return Rows(self._mapped[0].compress(chosen, 1), weights, np.full(len(self.warps), _FLOOR))
+
+    def log_jacobian(self, chosen: Floats) -> Floats:
+        return self._mapped[1][chosen]
+
+
+@dataclass(frozen=True)
+class _Member:
+    chart: int
+    fold: int
+    share: float
+    mixture: Mixture
+
+
+def _stacked(logs: Floats, weights: Floats) -> Floats:
+    """The shares of the best blend of densities, given as (densities, rows) logarithms."""
+    densities = np.exp((logs - logs.max(0)).clip(-60))
+    shares = np.full(len(logs), 1 / len(logs))
+    for step in range(45):
+        shares *= densities @ (weights / (shares @ densities + 1e-30))
+        shares /= shares.sum()
+        if step >= 30:  # the slightest goes, one by one, and the rest take up its share
+            live = np.flatnonzero(shares[1:]) + 1
+            slight = live[np.argsort(shares[live])[: max(len(live) // 4, 1)]]
+            if len(live) > 1:
+                shares[slight[shares[slight] < LEAST_SHARE]] = 0
+    return shares / shares.sum()
+
+
+class Ensemble:
+    """Collective, as are its methods. Each trial base has not seen the fold of its number."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        margins: Sequence[Margin],
+        columns: tuple[Column, ...],
+        effort: float,
+        seed: int,
+        pool: Pool,
+    ) -> None:
+        self._sample, self._margins, self._columns, self._pool = sample, margins, columns, pool
+        circular = np.array([margin.periodic for margin in margins])
+        charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
+        self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
+        self.trials = FOLDS if sample.size < SMALL and effort >= 1 else 1
+        members = max(round(MEMBERS * min(effort, math.sqrt(effort))), self.trials)
+        most = max(min(int(LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
+
+        def ladder(task: tuple[int, int], team: Pool) -> list[Rung]:
+            view, held = self._views[task[0]], sample.folds == task[1] % self.trials
+            rows = view.rows(~held), view.rows(held)
+            return list(climb(*rows, circular, most, [seed, 2, *task], team))
+
+        tasks = [(chart, member) for chart in range(len(charts)) for member in range(members)]
+        ladders = pool.map(ladder, tasks, group_size=max(pool.size // len(tasks), 1))
+        self._choose([ladders[start : start + members] for start in range(0, len(tasks), members)])
+
+    def _choose(self, ladders: list[list[list[Rung]]]) -> None:
+        """Stack the *recipes*: a chart and a rung, averaged over the ladders of each fold."""
+        sample, trials = self._sample, range(self.trials)
+        held = [sample.folds == fold for fold in trials]
+        product = Base(self._columns)
+        logs = [np.hstack([product.logpdf(sample.points[:, rows]) for rows in held])]
+        recipes = []
+        for chart, (view, own) in enumerate(zip(self._views, ladders, strict=True)):
+            log_jacobian = np.hstack([view.log_jacobian(rows) for rows in held])
+            for height in range(max(map(len, own))):
+                rungs = [ladder[min(height, len(ladder) - 1)] for ladder in own]
+                by_fold = [_mean_density(rungs[fold :: self.trials]) for fold in trials]
+                logs.append(np.hstack(by_fold) + log_jacobian)
+                recipes.append((chart, rungs))
+        shares = _stacked(np.array(logs), np.hstack([sample.weights[rows] for rows in held]))
+        self._product_weight = max(shares[0], 1 / (sample.size + 20))
+        shares = shares[1:] / shares[1:].sum() * (1 - min(self._product_weight, 0.99))
+        self._members: list[_Member] = []
+        self._by_fold: list[_Member] = []
+        turn = 0
+        for share, (chart, rungs) in zip(shares, recipes, strict=True):
+            # A recipe of little weight needs few members to average out their noise.
+            count = min(math.ceil(share * SPREAD * len(rungs)), len(rungs))
+            for number in (np.arange(count) + turn) % len(rungs):
+                self._members.append(_Member(chart, 0, share / count, rungs[number].mixture))
+            turn += count
+            if share and self.trials > 1:
+                for fold in trials:
+                    self._by_fold.append(_Member(chart, fold, share, rungs[fold].mixture))
+
+    def trial(self, fold: int) -> Base:
+        return self._assemble([m for m in self._by_fold or self._members if m.fold == fold])
+
+    def final(self) -> Base:
+        everything = [view.rows(self._sample.folds >= 0) for view in self._views]
+
+        def polish(member: _Member, team: Pool) -> _Member:
+            rows = everything[member.chart]
+            mixture = improve(member.mixture, rows, POLISH, len(rows), 0, team)
+            return _Member(member.chart, 0, member.share, mixture)
+
+        costs = [len(member.mixture.weights) for member in self._members]
+        group_size = max(self._pool.size // len(costs), 1)
+        return self._assemble(self._pool.map(polish, self._members, costs, group_size))
+
+    def _assemble(self, members: list[_Member]) -> Base:
+        charts = []
+        for number, view in enumerate(self._views):
+            if own := [member for member in members if member.chart == number]:
+                mixture = blend([m.mixture for m in own], [m.share for m in own])
+                charts.append(calibrated(Chart(view.warps, mixture), self._margins))
+        rest = 1 - sum(member.share for member in members)
+        return Base(self._columns, rest, tuple(charts))
+
+
+def _mean_density(rungs: list[Rung]) -> Floats:
+    logs = np.array([rung.held_out for rung in rungs])
+    peak = logs.max(0)
+    return peak + np.log(np.exp((logs - peak).clip(-60)).mean(0))

@@ -1,0 +1,91 @@
+"""Mixtures of growing size, each made by splitting components of the one before."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import digamma
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.model.em import Rows, improve
+from mpimap.model.mixture import Mixture
+
+GROWTH = 1.5
+STEPS = 15
+PATIENCE = 2
+OFFSET = 0.8
+_DOFS = np.array([3.0, 5, 8, 14, 30, 100, 1000])
+
+
+@dataclass(frozen=True)
+class Rung:
+    mixture: Mixture
+    held_out: Floats  # the log density of each validation row, in the chart's coordinates
+
+
+def _first(rows: Rows, circular: Floats) -> Mixture:
+    d = len(circular)
+    turns = np.exp(2j * np.arctan(rows.points[circular])) @ rows.weights
+    poles = np.zeros((1, d))
+    poles[0, circular] = np.tan(np.angle(turns) / 2).clip(-1e6, 1e6)
+    return Mixture(np.ones(1), _DOFS[[3]], np.zeros((1, d)), np.eye(d)[None], poles, circular)
+
+
+def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
+    """Halve components, chosen by weight, across a random direction that leans to the longest."""
+    count, d = mixture.means.shape
+    chosen = np.argsort(-np.log(mixture.weights) - rng.gumbel(size=count))[: size - count]
+    grown = mixture.keep(np.r_[np.arange(count), chosen])
+    scales, random = mixture.scales[chosen], rng.normal(size=(len(chosen), d))
+    direction = np.einsum("kab,kb->ka", scales, random)
+    shift = OFFSET * direction / np.sqrt((direction * random).sum(1, keepdims=True))
+    for halves, sign in ((chosen, 1), (np.arange(count, count + len(chosen)), -1)):
+        grown.weights[halves] /= 2
+        grown.means[halves] += sign * shift
+        grown.scales[halves] -= shift[:, :, None] * shift[:, None, :]
+    return grown
+
+
+def _with_dof(mixture: Mixture, dof: float) -> Mixture:
+    """Other tails, about the same bulk: the mean log radius stays as it is."""
+    old = mixture.dofs[0]
+    factor = old / dof * np.exp(digamma(dof / 2) - digamma(old / 2))
+    return replace(mixture, dofs=np.full_like(mixture.dofs, dof), scales=mixture.scales * factor)
+
+
+def _best_tails(mixture: Mixture, validation: Rows) -> Rung:
+    """This mixture, or one with tails a step heavier or lighter if they validate better."""
+    here = int(np.searchsorted(_DOFS, mixture.dofs[0]))
+    options = [mixture, *(_with_dof(mixture, _DOFS[k]) for k in (here - 1, here + 1) if 0 <= k < 7)]
+    logs = np.array([option.logpdf(validation.points) for option in options], float)
+    changes = (logs - logs[0]) * validation.weights
+    best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))
+    return Rung(options[best], logs[best])
+
+
+def batch_size(mixture: Mixture, rows: Rows) -> int:
+    # Uneven weights make a batch worth fewer rows than it has.
+    thinning = len(rows) / float(rows.weights.sum())
+    return int(max(thinning * max(2000, 150 * len(mixture.weights)), len(rows) / 10))
+
+
+def climb(
+    training: Rows, validation: Rows, circular: Floats, most: int, seed: list[int], team: Pool
+) -> Iterator[Rung]:
+    """Rungs of up to `most` components, until they stop validating better. Collective."""
+    rng = np.random.default_rng(seed)
+    mixture = _first(training, circular)
+    scores: list[float] = []
+    while True:
+        start = int(rng.integers(1 << 20))
+        mixture = improve(mixture, training, STEPS, batch_size(mixture, training), start, team)
+        rung = _best_tails(mixture, validation)
+        yield rung
+        # A wild row would otherwise decide, through the tails alone.
+        floor = np.median(rung.held_out) - 50
+        scores.append(float(np.maximum(rung.held_out, floor) @ validation.weights))
+        count = len(mixture.weights)
+        if count >= most or len(scores) - 1 - np.argmax(scores) >= PATIENCE:
+            return
+        mixture = _split(rung.mixture, min(int(np.ceil(count * GROWTH)), most), rng)

@@ -1,0 +1,118 @@
+"""The five solutions of one problem: full, combination, opticom, sparse and linear."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.fitting.components import Component, Problem, solve_components, solve_grid
+from mpimap.fitting.journal import Journal
+from mpimap.grids.levels import Level, bounding, combination_coefficients
+from mpimap.grids.rule import Rule
+from mpimap.grids.scattered import Grids
+from mpimap.grids.sparse_basis import SparseBasis, Synthesis
+from mpimap.grids.tensor_rule import TensorRule
+from mpimap.model.objective import Iterate, evaluate, gradient
+from mpimap.model.quadrature import Integration, RefinableSpace
+from mpimap.model.sparse_space import SpanSpace, SparseSpace
+
+
+@dataclass(frozen=True)
+class Solution:
+    grids: Grids
+    values: Floats
+    objective: float
+    log_normaliser: float
+    normaliser_error: float | None  # None if the rule was sampled, and fresh points are needed
+    duality_gap: float | None
+    steps: int
+    components: list[Component]
+    coefficients: list[float]
+
+
+def solve(
+    problem: Problem,
+    levels: list[Level],
+    method: str,
+    group_size: int,
+    journal: Journal,
+    pool: Pool,
+) -> Solution:
+    """Collective."""
+    if method == "full":
+        with journal.phase("components", "solving the full grid"):
+            only = solve_grid(problem, levels[0], pool, 0, final=True)
+        exact = isinstance(problem.rule(only.level), TensorRule)
+        results = (only.objective, only.log_normaliser, only.normaliser_error if exact else None)
+        return Solution(
+            Grids(levels), only.values, *results, only.duality_gap, only.steps, [only], [1]
+        )
+    components = []
+    if method != "linear":
+        wanted = list(combination_coefficients(levels))
+        with journal.phase("components", f"solving {len(wanted)} component grids"):
+            components = solve_components(problem, wanted, group_size, pool)
+    with journal.phase("combine", f"combining them by the method {method}"):
+        return combine(problem, levels, components, method, pool)
+
+
+def combine(
+    problem: Problem, levels: list[Level], components: list[Component], method: str, pool: Pool
+) -> Solution:
+    """Any method but `full`, from the solved components. Collective."""
+    basis = SparseBasis(levels, problem.prior)
+    rule: Rule = problem.sampled or TensorRule(bounding(levels))
+    load = Synthesis(basis, problem.grids).tested(problem.loads)
+    whole = SparseSpace(basis, load, rule, problem.solver, pool)
+    members = np.reshape(
+        [basis.from_values(c.level, c.values) for c in components], (-1, basis.size)
+    )
+    classical = combination_coefficients(levels)
+    weights = np.array([classical[component.level] for component in components], float)
+    steps: list[float] = []
+
+    def minimise(
+        space: RefinableSpace, start: Floats, rule: Rule, goal: float
+    ) -> tuple[Iterate, Rule]:
+        space.use(rule)
+        integration = Integration(space, problem.memory)
+        return integration.minimise(start, rule, goal, lambda at: steps.append(at.objective))
+
+    def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, Rule, Floats]:
+        """The best blend of the recipes, each a blend of the components."""
+        span = SpanSpace(whole, recipes @ members)
+        best = members[np.argmin([component.objective for component in components])]
+        starts = [span.frame @ start for start in (weights @ members, members.mean(0), best)]
+        start = min(starts, key=lambda start: evaluate(span, start).objective)
+        at, finer = minimise(
+            span, start, Integration(span, problem.memory).settle(start, rule)[1], goal
+        )
+        return span, at, finer, at.coefficients @ span.mixing @ recipes
+
+    space: RefinableSpace = whole
+    if method == "combination":
+        at, rule = Integration(whole, problem.memory).settle(weights @ members, rule)
+    elif method == "linear":
+        at, rule = Integration(whole, problem.memory).settle(_linearised(whole), rule)
+    elif method == "opticom":
+        space, at, rule, weights = opticom(np.eye(len(members)), problem.tolerance)
+    else:
+        span, at, rule, weights = opticom(np.array([weights, np.ones(len(weights))]), 1e-2)
+        at, rule = minimise(whole, at.coefficients @ span.frame, rule, problem.tolerance)
+    gap, error = None, None
+    if method in ("opticom", "sparse"):
+        gap = space.duality_gap(gradient(space, at, space.moments(at.masses)))
+    if isinstance(rule, TensorRule):
+        at, error = Integration(space, problem.memory).checked(at, rule)
+    values = space.values(at.coefficients, whole.grids)
+    results = (at.objective, at.log_normaliser, error, gap, len(steps))
+    return Solution(whole.grids, values, *results, components, weights.tolist())
+
+
+def _linearised(space: SparseSpace) -> Floats:
+    """With A(u) replaced by its expansion to second order, one exact Newton step from 0 ends."""
+    at = evaluate(space, np.zeros(space.basis.size))
+    moments = space.moments(at.masses)
+    space.forcing = 1e-20
+    return space.newton_step(at, moments, gradient(space, at, moments))

@@ -1,0 +1,69 @@
+"""A whole fit: plan, bin, solve, normalise and report."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mpimap import __version__
+from mpimap.backends.pool import Pool
+from mpimap.backends.solvers import resolve_solver
+from mpimap.backends.threads import one_thread
+from mpimap.errors import InputError
+from mpimap.fitting.domain import Domain
+from mpimap.fitting.journal import Journal
+from mpimap.fitting.methods import Solution, solve
+from mpimap.fitting.plan import Plan, make_plan
+from mpimap.fitting.pose import finish, independent_rows, pose, whole_loads
+from mpimap.fitting.survey import Tally
+from mpimap.grids.prior import Prior
+from mpimap.io.source import Source
+from mpimap.model.model import Model
+from mpimap.queries.density import Density
+from mpimap.settings import Settings
+
+
+def fit(
+    source: Source, domain: Domain, settings: Settings, journal: Journal, pool: Pool
+) -> Density:
+    """Collective, within the pool's guard. Every rank gets the same density."""
+    if settings.group_size > pool.size:
+        raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
+    solver = resolve_solver(settings.solver)
+    with one_thread(solver):
+        plan = make_plan(source, domain, settings, solver, journal, pool)
+        with journal.phase("bin", "binning the rows"):
+            loads, tally = whole_loads(source, plan, settings, pool)
+        problem = pose(plan, loads, tally.prior_rows(source), settings, solver, journal, pool)
+        method = "sparse" if settings.method == "auto" else settings.method
+        solution = solve(problem, plan.levels, method, settings.group_size, journal, pool)
+        model = finish(plan, solution, settings, journal, pool)
+    report = _report(plan, solution, model, problem.prior, tally, tally.prior_rows(source))
+    report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
+    return Density(model, report | {"seconds": journal.seconds()})
+
+
+def _report(
+    plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
+) -> dict[str, Any]:
+    components = [
+        {"levels": list(c.level), "coefficient": coefficient, "objective": c.objective}
+        | {"steps": c.steps, "rank": c.rank, "seconds": c.seconds}
+        for c, coefficient in zip(solution.components, solution.coefficients, strict=True)
+    ]
+    return {
+        "version": __version__,
+        "columns": list(plan.domain.names),
+        "rows": tally.rows,
+        "effective_rows": independent_rows(plan) if plan.sample else tally.effective_rows,
+        "base": plan.bases.kind,
+        "alpha": prior.alpha(prior_rows),
+        "beta": prior.beta,
+        "strength": prior.strength,
+        "objective": solution.objective + model.log_normaliser - solution.log_normaliser,
+        "duality_gap": solution.duality_gap,
+        "converged": True,  # a solve that does not converge raises an error
+        "steps": solution.steps,
+        "quadrature": "sampled" if solution.normaliser_error is None else "tensor",
+        "normaliser_error": model.normaliser_error,
+        "held_out": plan.held_out,
+        "components": components,
+    }

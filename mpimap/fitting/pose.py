@@ -1,0 +1,103 @@
+"""From a plan and the loads to the problem that is solved, and from its solution to a model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.fitting.components import Problem
+from mpimap.fitting.journal import Journal
+from mpimap.fitting.limits import tensor_points, tensor_rule_fits
+from mpimap.fitting.loads import bin_rows
+from mpimap.fitting.methods import Solution
+from mpimap.fitting.plan import Plan, ends_of
+from mpimap.fitting.survey import Tally
+from mpimap.fitting.trial import Weighted, power_of_two
+from mpimap.grids.levels import bounding
+from mpimap.grids.prior import Prior
+from mpimap.io.source import Source
+from mpimap.model.columns import to_unit
+from mpimap.model.model import Model
+from mpimap.model.objective import TIGHT
+from mpimap.model.quadrature import normalised
+from mpimap.model.sampling import sampled_rule
+from mpimap.settings import Settings
+
+_STATISTICAL = 1e-4  # a Newton decrement after which j is far nearer its minimum than data can tell
+
+
+def pose(
+    plan: Plan,
+    loads: Floats,
+    prior_rows: float,
+    settings: Settings,
+    solver: str,
+    journal: Journal,
+    pool: Pool,
+) -> Problem:
+    """Choose the rule and the final prior. Collective."""
+    bases, sample = plan.bases, plan.sample
+    whole, sampled = bounding(plan.levels), None
+    small = settings.level or tensor_points(whole) <= 1e6
+    uniform = bases.kind != "mixture"
+    points = np.inf
+    if sample and not (uniform and small and tensor_rule_fits(whole, settings.memory)):
+        with journal.phase("rule", "drawing quadrature points"):
+            most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
+            least = 2**17 if uniform or settings.alpha else 2**12
+            points = power_of_two(5 * independent_rows(plan), least, most)
+            sampled = sampled_rule(bases.final, bases.guide, points, (settings.seed, 4), pool)
+
+    ends = ends_of(plan.domain, settings)
+    beta = plan.tuned.beta if plan.tuned else settings.beta
+    assert beta is not None
+    if settings.alpha:
+        prior = Prior.of(settings.alpha, beta, prior_rows, ends)
+    else:
+        prior = Prior(_final_strength(plan, points), beta, ends)
+    tolerance = _STATISTICAL if settings.method == "auto" and not settings.alpha else TIGHT
+    return Problem(plan.grids, loads, prior, sampled, uniform, solver, settings.memory, tolerance)
+
+
+def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> tuple[Floats, Tally]:
+    """The loads of all rows on the plan's grids. Collective."""
+    base, found, sample, grids = plan.bases.final, plan.found, plan.sample, plan.grids
+    # A given α is a given problem, so then the rows stand as they were recorded.
+    steps = sample.steps if sample and not settings.alpha else []
+    if not (found and sample and found.complete):
+        return bin_rows(source, plan.domain, base, grids, steps, settings.seed, pool)
+    rows = sample if any(steps) else replace(found, points=plan.domain.wrapped(found.points))
+    unit = to_unit(base.columns, rows.points)[0]
+    return Weighted(unit, rows.weights / rows.weights.sum()).load(grids, pool), found.tally
+
+
+def independent_rows(plan: Plan) -> float:
+    """What all rows are worth, if those outside the sample are like those in it."""
+    assert plan.found and plan.sample
+    weights = plan.found.weights
+    sampled = weights.sum() ** 2 / (weights @ weights)
+    return plan.sample.size * max(plan.found.tally.effective_rows / sampled, 1)
+
+
+def _final_strength(plan: Plan, points: float) -> float:
+    """The trials' prior, weighed against all rows. Sampled quadrature is noise like theirs."""
+    assert plan.tuned and plan.sample
+    sample, rows = plan.sample, independent_rows(plan)
+    strength = plan.tuned.strength * float((sample.folds > 0).mean())
+    if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
+        strength = min(strength, 1.0)
+    return strength * sample.size * (1 / rows + 0.25 / points)
+
+
+def finish(
+    plan: Plan, solution: Solution, settings: Settings, journal: Journal, pool: Pool
+) -> Model:
+    """The model, with a normaliser from points that the solve never saw. Collective."""
+    parts = np.array(solution.grids.levels), solution.values, solution.log_normaliser
+    model = Model(plan.bases.final, plan.bases.guide, *parts, solution.normaliser_error or 0.0)
+    if solution.normaliser_error is not None:
+        return model
+    with journal.phase("normalise", "normalising on fresh points"):
+        goal = 3e-5 if len(plan.domain.names) <= 3 else 7e-4
+        return normalised(model, goal, int(2**23 * settings.effort), (settings.seed, 5), pool)

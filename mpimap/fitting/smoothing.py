@@ -1,0 +1,107 @@
+"""The prior's strength and β for given grids, chosen by held-out likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.errors import ConvergenceError
+from mpimap.fitting.trial import Trial
+from mpimap.grids.levels import Level
+from mpimap.grids.prior import Prior
+from mpimap.grids.scattered import Grids
+from mpimap.grids.sparse_basis import SparseBasis, Synthesis
+from mpimap.model.objective import evaluate, newton
+from mpimap.model.sparse_space import SparseSpace
+from mpimap.settings import Settings
+
+_STRENGTHS = (1e-9, 30.0)
+_BETAS = (0.1, 3000.0)
+_MOST_FITS = 12
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The sparse grid solution of every trial, for one prior and one set of grids."""
+
+    grids: Grids
+    prior: Prior
+    values: list[Floats]
+    gain: float  # the mean held-out gain over the base
+
+
+@dataclass(frozen=True)
+class Tuner:
+    trials: Sequence[Trial]
+    settings: Settings
+    rows: float  # the n of α/n in a trial
+    solver: str
+    pool: Pool
+
+    @property
+    def noise(self) -> float:
+        """The gain that one spurious degree of freedom gives or takes."""
+        return 1 / sum(trial.validation_rows for trial in self.trials)
+
+    def allowed(self, prior: Prior) -> Prior:
+        """The nearest prior that keeps what the user fixed."""
+        alpha, beta = self.settings.alpha, self.settings.beta or float(np.clip(prior.beta, *_BETAS))
+        if alpha is None:
+            return Prior(float(np.clip(prior.strength, *_STRENGTHS)), beta, prior.ends)
+        return Prior.of(alpha, beta, self.rows, prior.ends)
+
+    def attempt(self, levels: Sequence[Level], prior: Prior, near: Attempt | None) -> Attempt:
+        """Collective. `near` is a solution on grids that these cover, to start from."""
+        basis = SparseBasis(levels, prior)
+        grids = Grids(basis.levels)
+        synthesis = Synthesis(basis, grids)
+        values, gains = [], []
+        for number, trial in enumerate(self.trials):
+            load = synthesis.tested(trial.training.load(grids, self.pool))
+            space = SparseSpace(basis, load, trial.rule, self.solver, self.pool)
+            space.forcing = 0.03
+            start = (
+                basis.from_sum(near.grids, near.values[number]) if near else np.zeros(basis.size)
+            )
+            try:
+                at = newton(space, evaluate(space, start), 5e-3)
+            except ConvergenceError:  # a prior too weak to solve with is no candidate
+                return Attempt(grids, prior, [], -np.inf)
+            values.append(synthesis.values(at.coefficients))
+            gains.append(trial.gain(grids, values[-1], self.pool))
+        return Attempt(grids, prior, values, float(np.mean(gains)))
+
+    def tune(self, best: Attempt) -> Attempt:
+        """A pattern search from an attempt's prior, on its grids. Collective."""
+        if not best.values:
+            return best
+        # Fine detail feels strength / β², so β moves along the ridge that keeps that fixed.
+        moves = [(4.0, 1.0), (9.0, 3.0)]
+        if self.settings.alpha is not None:
+            moves = [(1.0, 4.0 ** (1 / len(best.prior.ends)))]
+        tried = {best.prior}
+        for stronger, rougher in moves + moves[:1]:
+            for sign in (1, -1):
+                start = best
+                while len(tried) <= _MOST_FITS:
+                    strength, beta = best.prior.strength, best.prior.beta
+                    moved = replace(best.prior, strength=strength * stronger**sign)
+                    prior = self.allowed(replace(moved, beta=beta * rougher**sign))
+                    if any(_alike(prior, other) for other in tried):
+                        break
+                    tried.add(prior)
+                    attempt = self.attempt(best.grids.levels, prior, best)
+                    if attempt.gain <= best.gain + (0.2 * self.noise if sign < 0 else 0):
+                        break
+                    slight, best = attempt.gain < best.gain + 0.2 * self.noise, attempt
+                    if slight:
+                        break
+                if best is not start:
+                    break
+        return best
+
+
+def _alike(a: Prior, b: Prior) -> bool:
+    return abs(a.strength / b.strength - 1) + abs(a.beta / b.beta - 1) < 1e-6

@@ -1,0 +1,54 @@
+"""A fitted density: the base times e^u, normalised."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpimap.arrays import Floats, Ints
+from mpimap.grids.levels import Level
+from mpimap.grids.scattered import Grids
+from mpimap.model.base import Base
+from mpimap.model.columns import inside, wrap
+
+_BLOCK = 2**13
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    base: Base
+    guide: Base | None  # near the density where the base is not; importance sampling draws on it
+    levels: Ints  # (grids, dimension)
+    values: Floats  # u is the sum of these grids' functions, given at their nodes end to end
+    log_normaliser: float
+    normaliser_error: float  # of its logarithm
+
+    @cached_property
+    def grids(self) -> Grids:
+        levels: list[Level] = [tuple(level) for level in self.levels.tolist()]
+        return Grids(levels)
+
+    @cached_property
+    def _merged(self) -> tuple[Grids, Floats]:
+        merged = self.grids.merged()
+        parts = zip(self.grids.levels, self.grids.split(self.values), strict=True)
+        return merged, merged.collect(list(parts))
+
+    def exponent(self, unit: Floats) -> Floats:
+        """u − log_normaliser at points of the unit cube, (dimension, count)."""
+        grids, values = self._merged
+        return grids.evaluate(values, unit) - self.log_normaliser
+
+    def logpdf(self, rows: Floats) -> Floats:
+        """The log density of each of (count, dimension) finite rows."""
+        columns = self.base.columns
+        result = np.empty(len(rows))
+        for start in range(0, len(rows), _BLOCK):
+            points = np.array(rows[start : start + _BLOCK].T, float, order="C")
+            for column, values in zip(columns, points, strict=True):
+                if column.periodic:
+                    values[:] = wrap(values, column.low, column.high)
+            unit, log_base = self.base.locate(points)
+            block = np.add(self.exponent(unit), log_base, out=result[start : start + _BLOCK])
+            block[~inside(columns, points)] = -np.inf
+        return result
