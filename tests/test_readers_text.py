@@ -76,6 +76,10 @@ NAMED = {
     "savetxt": savetxt(header="x y z"),
     "savetxt with commas": savetxt(header="made today\nx,y,z", delimiter=","),
     "pandas": pd.DataFrame(VALUES, columns=XYZ).to_csv(),
+    "pandas with blanks": pd.DataFrame(VALUES, columns=XYZ).to_csv(sep=" "),
+    "pandas, saved twice": table("{i},7{i},{},{},{}", ",Unnamed: 0,x,y,z\n"),
+    "named row numbers": table("{i},{},{},{}", "X,x,y,z\n"),
+    "identifiers and day numbers": table("9{i},45{i},{},{},{}", "ID,Date,x,y,z\n"),
     "write.csv": table('"{i}",{},{},{}', '"","x","y","z"\n'),
     "write.table": table('"{i}" {} {} {}', '"x" "y" "z"\n'),
 }
@@ -83,6 +87,8 @@ HEADERLESS = {
     "commas": table(header=""),
     "mark": "\ufeff" + table(header=""),
     "savetxt": savetxt(),
+    "separator hint": table(header="sep=,\n"),
+    "plot settings": table("{} {} {}", "@TYPE xy\n@ legend on\n"),
     "fortran": savetxt(fmt="%16.8E").replace("E", "D"),
     "prose": savetxt(header="some draws from a normal"),
     "decimal commas": table("{};{};{}", "").replace(".", ","),
@@ -134,7 +140,7 @@ def test_small_tables(read, content, names, rows):
         ("#N/A,2,3", "column 'x': '#N/A' is not"),
         ("1,2,3x", "column 'z': '3x' is not"),
         ("1,2,1_0", "column 'z': '1_0' is not"),
-        ("cm,kg,s", "column 'x': 'cm' is not"),
+        ("cm,kg,s", "('cm' is not|line 1 could be the header)"),
         ("1,2", "column 'z' is missing"),
         ("1,2,3,4", "4 of 3 cells"),
         ('1,2,"3', "not closed"),
@@ -157,6 +163,17 @@ def test_a_damaged_first_row_is_no_header(read, row):
         read(with_line(table(header=""), 1, row))
 
 
+def test_a_whole_starting_point_is_a_row(read):
+    _, values = read(table(header="1,2,3\n"))
+    np.testing.assert_array_equal(values, [[1, 2, 3], *VALUES])
+
+
+def test_row_numbers_without_a_header_are_used_only_on_request(read):
+    content = table("{i},{},{},{}", "")
+    assert read(content)[0].summary.endswith("using x1, x2, x3; left out x0 (row index)")
+    assert read(content, columns=["0"])[1][:, 0].tolist() == list(range(1, 401))
+
+
 def test_bad_cells_in_unused_columns_do_no_harm(read):
     _, values = read(with_line(table(), 402, "7,oops,"), columns=["x"])
     np.testing.assert_array_equal(values[:, 0], [*VALUES[:, 0], 7])
@@ -175,8 +192,16 @@ def test_bad_cells_in_unused_columns_do_no_harm(read):
         ("k,x\na,1\nb,2\nTotal,3\n", "line 4.*summary row"),
         ('x\n1.5\n""\n2.5\n', "line 3.*empty"),
         (gzip.compress(table().encode(), mtime=0)[:-30], "cannot be read"),
+        ("Results\nx\n1.5\n", "line 2: either this or line 1 could be the header"),
+        (table(header="2020,2021,2022\n"), "line 1: .*names or a sample"),
+        (table("[{}, {}, {}]", ""), "line 1, column 'x0'"),
+        ("(1.5),2.5,(3.5)\n1.5,2.5,3.5\n", "line 1, column 'x0'"),
+        ("1 402,5\t3,5\n2 100,5\t4,5\n", "'1 402,5' is not a number"),
+        ("1," * 100_001, "over 100000 columns"),
+        ("x,y\n1,2\n" + "1" * 60_000 + "x,2\n", "line 3, column 'x'"),
+        ("x,y\n1,2\n1,2" + " " * 200_000 + "x\n\n", "line 3, column 'y'"),
     ],
-    ids=range(10),
+    ids=range(18),
 )
 def test_unclear_files_name_the_cause(read, content, complaint):
     with pytest.raises(InputError, match=complaint):
@@ -215,7 +240,7 @@ def test_a_quotation_cut_by_a_piece_is_never_misread(read):
         assert len(values) == 600
 
 
-@pytest.mark.parametrize("row", ["1     3 ", "1     3    "])
+@pytest.mark.parametrize("row", ["1     3 ", "1     3    ", "1\x1c5 2 3"])
 def test_a_gap_among_blanks_shifts_no_column(read, row):
     with pytest.raises(InputError, match="line 300"):
         read(with_line(table("{} {} {}", "x y z\n"), 300, row), columns=["y"])

@@ -9,7 +9,9 @@ from typing import Any
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
+from mpimap.io.readers.roles import role_of
 from mpimap.io.readers.table import (
+    MOST_COLUMNS,
     PIECE_BYTES,
     Block,
     Column,
@@ -18,6 +20,7 @@ from mpimap.io.readers.table import (
     listing,
     positional_name,
 )
+from mpimap.io.readers.unwritten import missing_part
 
 # Anything with `shape`, `dtype` and slices along its first axis.
 Array = Any
@@ -25,7 +28,7 @@ Store = Callable[[], AbstractContextManager[Mapping[str, Array]]]
 # From an array's key to its rows in the present piece.
 Fetch = Callable[[str], Floats]
 
-_MOST_COLUMNS = 100_000
+_LARGEST_READ = 1 << 27
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,13 @@ class ArrayTable(Table):
         self._fields: list[Callable[[Fetch], Floats]] = []
         self._step_bytes = 1
         self._stored_chunk = 1
+        self._missing: dict[str | None, str | None] = {}
 
     def add(self, column: Column, field: Callable[[Fetch], Floats], array: Array) -> None:
+        name = getattr(array, "name", None)
+        if name not in self._missing:
+            self._missing[name] = missing_part(array, self._length)
+        column.damage = self._missing[name]
         self.columns.append(column)
         self._fields.append(field)
         self._step_bytes = max(self._step_bytes, array.dtype.itemsize * math.prod(array.shape[1:]))
@@ -68,7 +76,7 @@ class ArrayTable(Table):
     def add_positional(self, key: str, array: Array) -> None:
         """A column for each index on the array's last axis."""
         parts = range(array.shape[-1]) if len(array.shape) > 1 else [None]
-        if len(parts) > _MOST_COLUMNS:
+        if len(parts) > MOST_COLUMNS:
             raise InputError(f"{self.label}: the shape is {array.shape}, which looks transposed")
         unit = unit_of(array)
         for index, part in enumerate(parts):
@@ -76,9 +84,15 @@ class ArrayTable(Table):
 
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         burnt = self.burnt(burn_in, self._length)
-        step = PIECE_BYTES // max(self._step_bytes, 8 * len(indices))
-        # Whole stored chunks, so that none is decompressed twice.
-        step = max(1, step // self._stored_chunk) * self._stored_chunk
+        step_bytes = max(self._step_bytes, 8 * len(indices))
+        if step_bytes > _LARGEST_READ:
+            raise InputError(
+                f"{self.label}: each of its {self.burn_in_unit} takes {step_bytes >> 20} MB, "
+                f"and the limit is {_LARGEST_READ >> 20} MB"
+            )
+        # Whole stored chunks where they fit, so that none is decompressed twice.
+        step = max(1, PIECE_BYTES // step_bytes // self._stored_chunk) * self._stored_chunk
+        step = min(step, _LARGEST_READ // step_bytes)
         with self._store() as arrays:
             for piece in range(burnt // step + share.start, -(-self._length // step), share.step):
                 rows = slice(max(piece * step, burnt), min((piece + 1) * step, self._length))
@@ -95,7 +109,7 @@ def _rows_of(arrays: Mapping[str, Array], rows: slice, key: str) -> Floats:
 
 def column_of(name: str, dtype: Any) -> Column:
     if dtype.kind in "fiu":
-        return Column(name)
+        return Column(name, role_of(name))
     if dtype.kind == "b":
         return Column(name, "true or false")
     content = {"c": "complex numbers", "S": "text", "U": "text"}.get(dtype.kind, "no plain numbers")

@@ -16,6 +16,7 @@ from mpimap.io.readers.dialect import BLANKS, Dialect, to_number
 SMALL_BYTES = 1 << 16
 _SWAPPED = bytes.maketrans(b",.", b".,")
 _CACHED_BYTES = 1 << 16
+_RARE_BLANKS = b"\v\f\x1c\x1d\x1e"  # they separate cells for Python, but not for Polars
 _BELOW_SPACE = chr(ord(" ") - 1)
 
 
@@ -83,7 +84,7 @@ def _tidied(piece: bytes, dialect: Dialect) -> bytes:
         return b"\n".join([*map(bytes.strip, rows), b""])
     piece = b"\n".join([*rows, b""])
     if b" " in piece and b'"' not in piece:
-        piece = re.sub(b" +(?=[%s\n])" % dialect.separator.encode(), b"", piece)
+        piece = re.sub(b"(?<! ) ++(?=[%s\n])" % dialect.separator.encode(), b"", piece)
     return piece
 
 
@@ -126,6 +127,8 @@ def _parse_regular(
     if not piece or (dialect.decimal_comma and separator == ",") or _has_lone_return(piece):
         return None
     if separator == BLANKS:
+        if any(byte in piece for byte in _RARE_BLANKS):
+            return None
         piece, separator = _separated(piece), _BELOW_SPACE
     if dialect.decimal_comma:
         piece = piece.translate(_SWAPPED)

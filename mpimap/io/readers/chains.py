@@ -11,14 +11,15 @@ from mpimap.io.readers.text import TextTable
 
 _BIAS_COMPONENTS = ("bias", "rbias", "rct", "work")
 _MULTIPLE_OF_PI = re.compile(r"([-+]?)(\d*\.?\d*)\*?pi(?:/([1-9]\d*))?", re.IGNORECASE)
-_COBAYA_STATISTIC = re.compile(r"minuslogpost|(minuslogprior|chi2)(__.*)?")
+_COBAYA_STATISTIC = re.compile(r"minuslogpost|(minuslogprior|chi2)(__.*)?", re.IGNORECASE)
 
 
 def apply_conventions(table: TextTable) -> None:
     """Name, bound and leave out columns as the program that wrote the file intends."""
-    if fields := [line.split()[2:] for line in table.comments if line.startswith("#! FIELDS")]:
+    comments = [line.split() for line in table.comments]
+    if fields := [words[2:] for words in comments if words[:2] == ["#!", "FIELDS"]]:
         _plumed(table, fields[-1])
-    elif table.names[:2] == ("weight", "minuslogpost"):
+    elif [name.lower() for name in table.names[:2]] == ["weight", "minuslogpost"]:
         _cobaya(table)
     elif paramnames := _beside(table, ".paramnames"):
         _getdist(table, paramnames)
@@ -86,7 +87,7 @@ def _getdist(table: TextTable, paramnames: Path) -> None:
 
 
 def _weighted_chain(table: TextTable, kind: str) -> None:
-    table.kind, table.weight = kind, "weight"
+    table.kind, table.weight = kind, table.columns[0].name
     table.columns[0].left_out = "weights"
     table.drop_unfinished_line()
     ranges = _beside(table, ".ranges")

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 BLANKS = " "  # as a separator: any run of spaces and tabs
 _MOST_LINES_IN_A_ROW = 200
 
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 # Typesetting's minus, and Fortran's exponent.
 _RESPELLED = str.maketrans("\N{MINUS SIGN}dD", "-ee")
 # A point among decimal commas may group thousands, so the swap makes it an error.
 _SWAPPED = str.maketrans(",.", ".,")
+_AMOUNT = re.compile(
+    r"[-+−–(\[$€£<>]*(\d{1,3}([,.'\s]\d{3})+|\d*)[.,]?\d+([eE][-+]?\d+)?\s?[-)\]%€]*"
+)
 _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 # A spreadsheet's error value, or a label such as #12 with numbers after it.
 _HASH_CELL = re.compile(
     rb'#(N/A|NV|[A-Z/0]+[!?])([\s,;|]|$)|#[\w#]+(?=[,;\t|]).*[,;\t|] *"?[-+.]?\d'
 )
+# Excel's hint of the separator, and the plot settings in GROMACS's files.
+_DIRECTIVE = re.compile(rb"sep=.\s*$|@ *(TYPE|title|subtitle|[xy]axis|view|legend|s\d+) ")
 
 
 def to_text(data: bytes) -> str:
@@ -31,7 +36,14 @@ def to_number(cell: str, decimal_comma: bool = False) -> float | None:
     return None
 
 
+def is_amount(cell: str) -> bool:
+    """Such as (1.5), [1.5, 1.5-, $3, 12% or 1,234.5: refused as a number, not taken for text."""
+    return len(cell) < 100 and bool(_AMOUNT.fullmatch(cell))
+
+
 def is_comment(line: bytes) -> bool:
+    if _DIRECTIVE.match(line):
+        return True
     if b"#" not in line:
         return False
     # After a crash, PLUMED's next header continues the half-written line.

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpimap.errors import InputError
-from mpimap.io.readers.dialect import BLANKS, Dialect, is_empty, to_number, to_text
+from mpimap.io.readers.dialect import BLANKS, Dialect, is_amount, is_empty, to_number, to_text
+from mpimap.io.readers.roles import counts_rows
 
 _MISSING = re.compile(r"|[-?.]+|NA|na|(?i:n/a|[-+]?nan|null|none|missing)|#[A-Z/0]+[!?]?")
 
@@ -39,6 +40,11 @@ def find_header(
     first = next(i for i, share in enumerate(shares) if share > 0.5 or share == max(shares))
     if _numbers_the_columns(rows[first], rows[first + 1 :]):
         return rows[first], rows[first + 1 :]
+    if first == 0 and _could_be_numeric_names(rows[0], rows[1:]):
+        raise InputError(
+            f"{label}, line {rows[0].line + 1}: these whole numbers could be names or a sample; "
+            "start the line with # if they are names, or else give them decimal points"
+        )
 
     def adjacent(index: int) -> bool:
         return not any(map(is_empty, lines[rows[index].line + 1 : rows[index + 1].line]))
@@ -50,9 +56,12 @@ def find_header(
     }
     if headers:
         index = max(headers)
-        # Of two full rows of words, the second may be units or damage; only the user can tell.
-        while index - 1 in headers and adjacent(index - 1) and _is_full(rows[index - 1], numeric):
-            index -= 1
+        if index - 1 in headers and adjacent(index - 1) and _is_full(rows[index - 1], numeric):
+            raise InputError(
+                f"{label}, line {rows[index].line + 1}: either this or line "
+                f"{rows[index - 1].line + 1} could be the header; start the one that is a title, "
+                "units or a bad row with #"
+            )
         return headers[index], rows[index + 1 :]
 
     while first and _could_be_data(rows[first - 1], width):
@@ -84,13 +93,15 @@ def _as_header(
     expected = [k for k in numeric if k or cells[0]]
     if 2 * len(named) <= len(expected) or all(map(is_missing, named)):
         return None
+    if any(row.numeric) and all(map(is_amount, named)):
+        return None
     return Row(row.line, cells, row.numeric)
 
 
 def _has_row_names(body: list[Row], lines: Sequence[bytes]) -> bool:
-    """Whether the rows start as R's write.table starts them, with no cell in the header."""
+    """Whether the rows start as R and pandas start them, with no cell in the header."""
     quoted = all(lines[row.line].startswith(b'"') for row in body)
-    counted = all(row.cells[0] == str(count) for count, row in enumerate(body, 1))
+    counted = counts_rows([row.cells[0] for row in body])
     return quoted or counted or not any(row.numeric[0] for row in body)
 
 
@@ -115,9 +126,26 @@ def _numbers_the_columns(row: Row, below: list[Row]) -> bool:
     return not any(cell.lstrip("-").isdigit() for other in below for cell in other.cells)
 
 
+def _could_be_numeric_names(row: Row, below: list[Row]) -> bool:
+    """Whether these are whole numbers, such as years, far from the fractions below them."""
+    if len(below) < 10 or len(set(row.cells)) < len(row.cells):
+        return False
+    for k, name in enumerate(row.cells):
+        cells = [other.cells[k] for other in below if k < len(other.cells)]
+        values = [v for cell in cells if (v := to_number(cell.replace(",", "."))) is not None]
+        if not (name.isdecimal() and values) or all(value.is_integer() for value in values):
+            return False
+        low, high = min(values), max(values)
+        if low - 10 * (high - low) <= float(name) <= high + 10 * (high - low):
+            return False
+    return True
+
+
 def names_in_comments(comments: Sequence[str], separator: str, width: int) -> list[str] | None:
     """The names in the last comment with words in it, as numpy.savetxt writes them."""
     worded = [comment.lstrip("#").strip() for comment in comments if re.search(r"\w", comment)]
+    if any(not comment.startswith("#") or comment.startswith("#!") for comment in comments[-1:]):
+        return None  # a program's settings
     for text in worded[-1:]:
         for candidate in (separator, ",", BLANKS):
             names = Dialect(candidate).split(text)

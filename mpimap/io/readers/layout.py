@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mpimap.errors import InputError
-from mpimap.io.readers.dialect import BLANKS, Dialect, is_comment, to_number, to_text
+from mpimap.io.readers.dialect import BLANKS, Dialect, is_amount, is_comment, to_number, to_text
 from mpimap.io.readers.header import Row, find_header, is_missing, names_in_comments
-from mpimap.io.readers.table import Column, positional_name
+from mpimap.io.readers.roles import is_row_index, role_of
+from mpimap.io.readers.table import MOST_COLUMNS, Column, positional_name
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
 _GROUPED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-# Amounts such as (1.5), 1.5-, $3, 12% and 1,234.5: refused as numbers, not passed over as text.
-_AMOUNT = re.compile(r"[-+−–($€£<>]*(\d{1,3}([,.'\s]\d{3})+|\d*)[.,]?\d+\s?[-)%€]?")
-_INDEX_NAMES = ("", "Unnamed: 0", "rownames")
+_SPACED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(\s\d{3})+([.,]\d+)?")
 # A column with this share of numbers is a column of numbers with bad cells.
 _NUMERIC_SHARE = 0.2
 
@@ -32,6 +31,8 @@ class Layout:
 
 
 def find_layout(label: str, lines: Sequence[bytes]) -> Layout:
+    if len(re.findall(rb"[^\s,;|]+|[,;|](?=[,;|])", max(lines, key=len))) > MOST_COLUMNS:
+        raise InputError(f"{label}: has over {MOST_COLUMNS} columns; each sample must be a row")
     text = b"".join(lines)
     readings = [_rows(lines, s) for s in _SEPARATORS if s == BLANKS or s.encode() in text]
     separator, rows = max(readings, key=lambda reading: _merit(reading[1]))
@@ -83,7 +84,13 @@ def _merit(rows: Sequence[Row]) -> float:
     commas = [any(row.numeric) for row in rows if any("," in cell for cell in row.cells)]
     if width == 1 and any(commas) and not (has_header and all(commas)):
         return 0  # 1,5 is two columns, unless a header without a comma says otherwise
-    digits = sum(len(c) for row in alike for c, n in zip(row.cells, row.numeric, strict=True) if n)
+    # 1 234,5 counts too, or else splitting it into two numbers would win.
+    digits = sum(
+        len(cell)
+        for row in alike
+        for cell, numeric in zip(row.cells, row.numeric, strict=True)
+        if numeric or _SPACED_THOUSANDS.fullmatch(cell)
+    )
     return digits * (1.5 if has_header else 1)
 
 
@@ -95,7 +102,7 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if not is_missing(cell)]
     if not present:
         return any(_is_numeric(cell) for cell in cells)  # all nan
-    numbers = sum(_is_numeric(cell) or bool(_AMOUNT.fullmatch(cell)) for cell in present)
+    numbers = sum(_is_numeric(cell) or is_amount(cell) for cell in present)
     return numbers >= _NUMERIC_SHARE * len(present)
 
 
@@ -116,15 +123,16 @@ def _has_decimal_commas(label: str, separator: str, body: list[Row], numeric: li
 def _columns(names: list[str] | None, cells: list[tuple[str, ...]]) -> list[Column]:
     columns = []
     uses: Counter[str] = Counter()
+    taken = set(names or ())
     for index, column_cells in enumerate(cells):
         given = names[index] if names else ""
-        left_out = None
-        if names and index == 0 and given in _INDEX_NAMES:
+        left_out = role_of(given)
+        if index == 0 and len(cells) > 1 and ((names and not given) or is_row_index(column_cells)):
             left_out = "row index"
-        elif not _holds_numbers(column_cells):
+        elif not left_out and not _holds_numbers(column_cells):
             left_out = "empty at the top" if all(map(is_missing, column_cells)) else "text"
-        name = base = given or ("index" if left_out == "row index" else positional_name(index))
-        while uses[name] or (name != given and name in (names or ())):
+        name = base = given or ("index" if names and index == 0 else positional_name(index))
+        while uses[name] or (name != given and name in taken):
             uses[base] += 1
             name = f"{base}.{max(1, uses[base] - 1)}"
         uses[name] += 1

@@ -1,16 +1,17 @@
 """Parquet files, by ranges of rows. Polars decodes only the row groups that a range meets."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from mpimap.errors import InputError
+from mpimap.io.readers.roles import role_of
 from mpimap.io.readers.table import Block, Column, Share, Table
 
 # Polars does not tell where row groups end. This is the size that PyArrow and pandas give them.
 PIECE_ROWS = 1 << 20
+_MOST_VALUES = 1 << 24
 
 
 class ParquetTable(Table):
@@ -28,10 +29,10 @@ class ParquetTable(Table):
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         burnt = self.burnt(burn_in, self.rows)
         wanted = [pl.nth(index).cast(pl.Float64).alias(str(k)) for k, index in enumerate(indices)]
-        first_piece = burnt // PIECE_ROWS + share.start
-        for start in range(first_piece * PIECE_ROWS, self.rows, share.step * PIECE_ROWS):
+        step = min(PIECE_ROWS, _MOST_VALUES // len(indices))
+        for start in range((burnt // step + share.start) * step, self.rows, share.step * step):
             first = max(start, burnt)
-            frame = self._frame.slice(first, start + PIECE_ROWS - first).select(wanted).collect()
+            frame = self._frame.slice(first, start + step - first).select(wanted).collect()
             yield first, [series.to_numpy() for series in frame]  # a null becomes NaN
 
     def locate(self, position: int) -> str:
@@ -42,5 +43,6 @@ def _column(name: str, dtype: pl.DataType) -> Column:
     if dtype == pl.Boolean:
         return Column(name, "true or false")
     if not dtype.is_numeric():
-        return Column(name, "text" if dtype == pl.String else "no plain numbers", readable=False)
-    return Column(name, "row index" if re.fullmatch(r"__index_level_\d+__", name) else None)
+        content = "dates or times" if dtype.is_temporal() else "no plain numbers"
+        return Column(name, "text" if dtype == pl.String else content, readable=False)
+    return Column(name, role_of(name))

@@ -52,6 +52,8 @@ def select(
     log_weights: str | None,
 ) -> Selection:
     first = tables[0]
+    if weights and weights.lower() == "none":
+        weights = "none"
     if weights not in (None, "none") and log_weights is not None:
         raise InputError("give --weights or --log-weights, not both")
     for table in tables[1:]:
@@ -110,8 +112,11 @@ def _check_alike(first: Table, other: Table, implied_weights: bool) -> None:
 def indices_in(table: Table, names: Sequence[str]) -> list[int]:
     """Where this file keeps the named columns."""
     indices = []
+    exact: dict[str, list[int]] = {}
+    for index, name in enumerate(table.names):
+        exact.setdefault(name, []).append(index)
     for name in names:
-        matches = _matches(table.names, name)
+        matches = exact.get(name) or _matches(table.names, name)
         if len(matches) != 1:
             raise InputError(
                 f"{table.label}: no column {name!r}, which the first file has; "
@@ -120,6 +125,8 @@ def indices_in(table: Table, names: Sequence[str]) -> list[int]:
         column = table.columns[matches[0]]
         if not column.readable:
             raise InputError(f"{table.label}: column {name!r} holds {column.left_out}")
+        if column.damage:
+            raise InputError(f"{table.label}: column {name!r} {column.damage}")
         indices.append(matches[0])
     return indices
 

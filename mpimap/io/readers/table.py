@@ -10,6 +10,7 @@ from mpimap.errors import InputError, Stopped
 from mpimap.io.source import Bounds
 
 PIECE_BYTES = 1 << 22
+MOST_COLUMNS = 100_000
 
 # The position of the first row within its file, and one array for each column asked for.
 Block = tuple[int, list[Floats]]
@@ -22,6 +23,7 @@ class Column:
     readable: bool = True
     bounds: Bounds = (None, None)
     periodic: bool = False
+    damage: str | None = None  # an error, if the column is used
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ def positional_name(index: int) -> str:
 
 def listing(items: Sequence[str], limit: int = 24) -> str:
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
+    # Control characters from a file must not reach a terminal.
+    return (
+        ", ".join(item if item.isprintable() else repr(item[:40]) for item in items[:limit]) + more
+    )
 
 
 @contextmanager

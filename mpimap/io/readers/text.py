@@ -90,7 +90,8 @@ class TextTable(Table):
             data = stream.read(_HEAD_BYTES)
             if b"\0" in data[:1024]:
                 raise InputError(
-                    f"{self.label}: is not UTF-8 text, gzip of text, .npy, .npz, HDF5 or Parquet"
+                    f"{self.label}: has NUL bytes, so it is not UTF-8 text (UTF-16 has them); "
+                    "nor is it gzip of text, .npy, .npz, HDF5 or Parquet"
                 )
             mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
             while True:
