@@ -48,15 +48,19 @@ def mpimap_reader(path: Path) -> int:
     return sum(len(chunk.values) for chunk in open_files([str(path)]).chunks())
 
 
-def measure(read: Callable[[Path], int], path: Path, repeats: int) -> tuple[float, float, int]:
-    """The best time in seconds, the peak memory in MB, and the rows read."""
-    times = []
+def measure(
+    read: Callable[[Path], int], path: Path, repeats: int
+) -> tuple[float, float, float, int]:
+    """The best wall and CPU times in seconds, the peak memory in MB, and the rows read."""
+    times, cpu_times = [], []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         rows = read(path)
         times.append(time.perf_counter() - start)
+        cpu_times.append(time.process_time() - cpu_start)
     unit = 1 if sys.platform == "darwin" else 1024
-    return min(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6, rows
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    return min(times), min(cpu_times), peak, rows
 
 
 def main() -> None:
@@ -70,20 +74,22 @@ def main() -> None:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, context.Pool(1, maxtasksperchild=1) as pool:
         path = Path(folder, "rows.txt")
-        print(f"{'reader':8}{'file':16}{'MB':>8}{'seconds':>9}{'ratio':>7}{'peak MB':>9}")
+        print(
+            f"{'reader':8}{'file':16}{'MB':>8}{'seconds':>9}{'ratio':>7}{'CPU s':>7}{'peak MB':>9}"
+        )
         results = []
         for read, style in [(polars_alone, "csv"), *((mpimap_reader, style) for style in STYLES)]:
             write(path, style, options.columns, rows)
-            seconds, peak, count = pool.apply(measure, (read, path, options.repeats))
+            seconds, cpu, peak, count = pool.apply(measure, (read, path, options.repeats))
             results.append((seconds, count))
             if count != results[0][1]:
                 sys.exit(f"read {count} rows, but Polars read {results[0][1]}")
             print(
                 f"{read.__name__.partition('_')[0]:8}{style:16}{path.stat().st_size / 1e6:8.0f}"
-                f"{seconds:9.2f}{seconds / results[0][0]:7.2f}{peak:9.0f}"
+                f"{seconds:9.2f}{seconds / results[0][0]:7.2f}{cpu:7.2f}{peak:9.0f}"
             )
         write(path, "csv", options.columns, 300)
-        seconds, _, _ = pool.apply(measure, (mpimap_reader, path, options.repeats))
+        seconds, *_ = pool.apply(measure, (mpimap_reader, path, options.repeats))
         print(f"opening and reading 300 rows: {1000 * seconds:.1f} ms")
 
 
