@@ -12,10 +12,11 @@ petsc4py.init(["mpimap", "-no_signal_handler"])  # checkpoints need the signals
 PETSc = __import__("petsc4py.PETSc").PETSc
 
 _LARGEST_SIMPLE_FACTOR = 20_000  # unknowns times bandwidth, below which CHOLMOD's set-up dominates
+_LARGEST_SOLID_FACTOR = 4000  # unknowns of a grid in three dimensions or more
 
 
 class PETScSolver:
-    def __init__(self, pattern: Pattern, team: Pool) -> None:
+    def __init__(self, pattern: Pattern, team: Pool, mass_like: bool) -> None:
         self._team = team
         comm = PETSc.COMM_SELF if team.size == 1 else team.comm
         self._own_rows = team.share(pattern.size)
@@ -35,10 +36,10 @@ class PETScSolver:
         self._right_side, self._solution = self._matrix.createVecs()
         self._ksp = PETSc.KSP().create(comm)
         self._ksp.setOperators(self._matrix)
-        self._choose_method(pattern)
+        self._choose_method(pattern, mass_like)
         self._ksp.setFromOptions()
 
-    def _choose_method(self, pattern: Pattern) -> None:
+    def _choose_method(self, pattern: Pattern, mass_like: bool) -> None:
         ksp, pc = self._ksp, self._ksp.getPC()
         ksp.setTolerances(rtol=1e-10, max_it=10_000)
         shared = self._team.size > 1
@@ -47,6 +48,12 @@ class PETScSolver:
         if shared and not has_package:
             ksp.setType("cg")
             pc.setType("bjacobi")
+            return
+        # The incomplete factor of a tensor product is exact, and these matrices are nearly one.
+        fills_in = pattern.dimension > 2 and pattern.size > _LARGEST_SOLID_FACTOR
+        if not shared and (mass_like or fills_in):
+            ksp.setType("cg")
+            pc.setType("icc")
             return
         # A user's preconditioner may be inexact, and then one application is not a solve.
         ksp.setType("cg" if PETSc.Options().hasName("pc_type") else "preonly")

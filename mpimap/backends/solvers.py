@@ -68,6 +68,25 @@ class SuperLUSolver:
         return self._factors.solve(right_side)
 
 
+class JacobiSolver:
+    """Conjugate gradients, preconditioned by the diagonal."""
+
+    def __init__(self, pattern: Pattern) -> None:
+        self._pattern = pattern
+
+    def factor(self, entries: Floats) -> None:
+        self._matrix = sparse.csr_array((entries, (self._pattern.rows, self._pattern.columns)))
+
+    def solve(self, right_side: Floats) -> Floats:
+        from scipy.sparse.linalg import cg
+
+        inverse = sparse.diags_array(1 / self._matrix.diagonal())
+        solution, failed = cg(self._matrix, right_side, rtol=1e-10, M=inverse)
+        if failed:
+            raise not_definite()
+        return solution
+
+
 def resolve_solver(name: str) -> str:
     installed = find_spec("petsc4py") is not None
     if name == "petsc" and not installed:
@@ -75,12 +94,17 @@ def resolve_solver(name: str) -> str:
     return "petsc" if installed and name != "scipy" else "scipy"
 
 
-def make_solver(name: str, pattern: Pattern, team: Pool) -> Solver:
-    """Collective over the team. Each rank gives all entries, and gets the whole solution."""
+def make_solver(name: str, pattern: Pattern, team: Pool, mass_like: bool = False) -> Solver:
+    """Collective over the team. Each rank gives all entries, and gets the whole solution.
+
+    Matrices that are `mass_like` are well conditioned on any grid, so iteration beats a factor.
+    """
     if name == "petsc":
         from mpimap.backends.petsc import PETScSolver
 
-        return PETScSolver(pattern, team)
+        return PETScSolver(pattern, team, mass_like)
+    if mass_like and pattern.size > 2000:
+        return JacobiSolver(pattern)
     bandwidth = int((pattern.rows - pattern.columns).max())
     widest = _WIDEST_BAND if pattern.dimension < 3 else 4 * _WIDEST_BAND
     return BandSolver(pattern, bandwidth) if bandwidth <= widest else SuperLUSolver(pattern)

@@ -5,122 +5,23 @@ A *term* is a set of columns. It has one grid, with the same level on each of th
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 
-import numpy as np
-
-from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.errors import ConvergenceError
+from mpimap.fitting.scout import Candidate, Scout
 from mpimap.fitting.smoothing import Attempt, Tuner
-from mpimap.fitting.trial import Trial
-from mpimap.grids.levels import Level, active_axes, covers, node_count, node_shape, on_axes
+from mpimap.grids.levels import Level, active_axes, covers, node_count, on_axes
 from mpimap.grids.prior import Ends, Prior
-from mpimap.grids.rule import SampledRule
-from mpimap.grids.scattered import Grids
-from mpimap.grids.sparse_basis import SparseBasis
-from mpimap.grids.tensor import apply_axes, apply_stencil
-from mpimap.model.grid_space import GridSystem
-from mpimap.model.objective import normalise
 
 Term = tuple[int, ...]
 
 START_LEVEL = 4
-_LEVELS = {1: (4, 6, 8, 10), 2: (3, 4, 5, 6, 7, 8), 3: (2, 3, 4, 5)}  # by the size of a term
-_STRENGTHS = (0.03, 0.3, 3.0)
-SIGNIFICANCE = 1.0
-
-
-@dataclass(frozen=True)
-class Candidate:
-    level: Level
-    prior: Prior
-    gain: float  # held out
-    error: float
-
-    @property
-    def safe_gain(self) -> float:
-        return self.gain - SIGNIFICANCE * self.error
-
-
-@dataclass(frozen=True)
-class _Residual:
-    """What a trial's current solution leaves unexplained."""
-
-    trial: Trial
-    coefficients: Floats
-    masses: Floats
-    fresh_masses: Floats
-
-
-def _masses(rule: SampledRule, grids: Grids, values: Floats, pool: Pool) -> Floats:
-    own = rule.share(pool.rank, pool.size)
-    return np.hstack(pool.gather(normalise(own.evaluate(grids, values) + own.log_weights, pool)[0]))
-
-
-class _Scout:
-    """Scores a grid by one Newton step on it alone, against the held-out rows."""
-
-    def __init__(self, tuner: Tuner, current: Attempt) -> None:
-        self._tuner, self._current = tuner, current
-        self._basis = SparseBasis(current.grids.levels, current.prior)
-        grids, pool = current.grids, tuner.pool
-        self._residuals = [
-            _Residual(
-                trial,
-                self._basis.from_sum(grids, values),
-                _masses(trial.rule, grids, values, pool),
-                _masses(trial.fresh, grids, values, pool),
-            )
-            for trial, values in zip(tuner.trials, current.values, strict=True)
-        ]
-
-    def score(self, level: Level) -> Candidate:
-        old, grids, shape = self._current.prior, Grids([level]), node_shape(level)
-        priors = [Prior(strength, 2.0 ** max(level), old.ends) for strength in _STRENGTHS]
-        system = GridSystem(level, old, self._tuner.solver, Pool())
-        duals = [axis.dual for axis in old.bases(level)]
-        gains, variances = np.zeros(len(priors)), np.zeros(len(priors))
-        for residual in self._residuals:
-            trial = residual.trial
-            stencil = trial.rule.stencil(level, residual.masses)
-            moments = apply_stencil(shape, stencil, np.ones(grids.size))
-            pull = old.strength * apply_axes(
-                duals, residual.coefficients[self._basis.indices(level)]
-            )
-            descent = trial.training.load(grids, Pool()) - moments - pull
-            held_out = trial.validation.load(grids, Pool())
-            held_out -= trial.fresh.moments(grids, residual.fresh_masses)
-            for k, prior in enumerate(priors):
-                system.factor(stencil + prior.stencil(level))
-                step = system.solve(descent)
-                variance = step @ apply_stencil(shape, stencil, step) - (moments @ step) ** 2
-                gains[k] += (held_out @ step - variance / 2) / len(self._residuals)
-                variances[k] += variance / len(self._residuals)
-        errors = np.sqrt(np.abs(variances) * self._tuner.noise)
-        options = map(Candidate, [level] * len(priors), priors, gains, errors)
-        return max(options, key=lambda candidate: candidate.safe_gain)
-
-    def best_of(self, most_nodes: float, term: Term, _: Pool) -> Candidate | None:
-        """Finer grids are tried while they do better. On one column all are: they cost little."""
-        found: list[Candidate] = []
-        for entry in _LEVELS[len(term)]:
-            level = on_axes(len(self._current.prior.ends), term, [entry] * len(term))
-            if any(covers(held, level) for held in self._current.grids.levels):
-                continue
-            if node_count(level) > most_nodes:
-                break
-            self._tuner.pool.pulse()
-            found.append(self.score(level))
-            if (
-                len(term) > 1
-                and len(found) > 1
-                and found[-1].safe_gain < max(found[-2].safe_gain, 0)
-            ):
-                break
-        return max(found, key=lambda candidate: candidate.safe_gain, default=None)
+_LEVELS = {1: range(10, 2, -1), 2: range(8, 2, -1), 3: range(5, 1, -1)}  # by the size of a term
+SIGNIFICANCE = 2.5
+WORTH = 0.1  # over √rows: a gain that is lost in the noise of any score
+SHARE = 0.05
+NODES = 17_000
 
 
 def _terms(dimension: int, levels: Sequence[Level]) -> list[Term]:
@@ -134,37 +35,62 @@ def _terms(dimension: int, levels: Sequence[Level]) -> list[Term]:
     return [*combinations(range(dimension), 1), *combinations(range(dimension), 2), *triples]
 
 
+def _paying(tuner: Tuner, best: Attempt, terms: list[Term], size: float) -> list[Candidate]:
+    """The best grid of each term that is likely to pay, the best first. Collective."""
+    d, effort = len(best.prior.ends), tuner.settings.effort
+    most_nodes = min(max(8 * size, 300), NODES * effort, tuner.settings.memory * 2e4)
+    scout = Scout(tuner, best)
+
+    def best_grid(term: Term, team: Pool) -> Candidate | None:
+        levels = [on_axes(d, term, [entry] * len(term)) for entry in _LEVELS[len(term)]]
+        levels = [level for level in levels if node_count(level) <= most_nodes]
+        levels = [new for new in levels if not any(covers(old, new) for old in best.grids.levels)]
+        found = scout.candidates(levels) if levels else []
+        found = [candidate for candidate in found if candidate.significance > SIGNIFICANCE]
+        # A finer grid must earn its cost.
+        return max(found, key=lambda c: c.gain * node_count(c.level) ** -0.1, default=None)
+
+    found = filter(None, tuner.pool.map(best_grid, terms, [2.0 ** len(term) for term in terms]))
+    ranked = sorted(found, key=lambda candidate: -candidate.gain)
+    # Grids that share columns may all be seeing the same thing, so the simplest goes first.
+    ranked = [
+        candidate
+        for candidate in ranked
+        if candidate.gain > 1.5 * sum(part.gain for part in ranked if _within(part, candidate))
+    ]
+    if not ranked:
+        return []
+    least = max(WORTH / math.sqrt(size), SHARE * max(ranked[0].gain, best.gain)) / effort
+    return [candidate for candidate in ranked if candidate.gain > least][
+        : math.ceil(2 * d * effort)
+    ]
+
+
+def _within(part: Candidate, whole: Candidate) -> bool:
+    return set(active_axes(part.level)) < set(active_axes(whole.level))
+
+
 def grow(tuner: Tuner, ends: Ends, size: float, rounds: int, say: Callable[[str], None]) -> Attempt:
     """Collective. `size` is the number of independent rows."""
-    d, effort, pool = len(ends), tuner.settings.effort, tuner.pool
+    d = len(ends)
     singles = [on_axes(d, [axis], [START_LEVEL]) for axis in range(d)]
-    weak = tuner.allowed(Prior(10.0, 2.0**START_LEVEL, ends))
-    best = tuner.attempt(singles, weak, None)
-    most_nodes = min(max(8 * size, 300), 17_000 * effort, tuner.settings.memory * 2e4)
-    terms = _terms(d, [])
+    best = tuner.attempt(singles, tuner.allowed(Prior(10.0, 2.0**START_LEVEL, ends)), None)
+    if not best.values:
+        raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
+    start = best
     for _ in range(rounds):
-        if not best.values:
-            raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
-        scout = _Scout(tuner, best)
-        costs = [3.0 ** len(term) for term in terms]
-        scored = pool.map(partial(scout.best_of, most_nodes), terms, costs)
-        paying = [c for c in scored if c and c.safe_gain > max(0.5 * tuner.noise, 2e-5)]
-        paying.sort(key=lambda candidate: -candidate.safe_gain)
-        paying = [c for c in paying if c.safe_gain > 0.03 * paying[0].safe_gain]
-        paying = paying[: math.ceil(2 * d * effort)]
-        if not paying:
+        if not (paying := _paying(tuner, best, _terms(d, best.grids.levels), size)):
             break
         levels = best.grids.levels + [candidate.level for candidate in paying]
-        prior = tuner.allowed(paying[0].prior) if paying[0].gain > best.gain else best.prior
+        prior = best.prior
+        if best is start or paying[0].gain > best.gain:
+            beta = 2.0 ** (max(paying[0].level) + 1)
+            prior = tuner.allowed(Prior(paying[0].strength / 2, beta, ends))
         grown = tuner.tune(tuner.attempt(levels, prior, best))
         say(f"{len(grown.grids.levels)} grids add {grown.gain:.4f} to the held-out score")
-        if grown.gain <= best.gain:
+        if grown.gain <= best.gain + tuner.noise:
             break
         best = grown
-        # A term that showed no promise is not asked again.
-        idle = {term for term, c in zip(terms, scored, strict=True) if not c or c.safe_gain <= 0}
-        asked = set(_terms(d, [])) - set(terms)
-        terms = [term for term in _terms(d, best.grids.levels) if term not in idle | asked]
     return best
 
 

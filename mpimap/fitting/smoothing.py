@@ -43,7 +43,9 @@ class Tuner:
     @property
     def noise(self) -> float:
         """The gain that one spurious degree of freedom gives or takes."""
-        return 1 / sum(trial.validation_rows for trial in self.trials)
+        # Each fold trains the others, so the errors of several are not independent.
+        rows = sum(trial.validation_rows for trial in self.trials)
+        return (1 + (len(self.trials) - 1) / 4) / rows
 
     def allowed(self, prior: Prior) -> Prior:
         """The nearest prior that keeps what the user fixed."""

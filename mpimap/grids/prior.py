@@ -5,14 +5,15 @@ where strength = α β^(2d) / n. In the second form a constant axis contributes 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy import sparse
+from scipy.linalg import lapack
 
 from mpimap.arrays import Floats, Ints
 from mpimap.grids.levels import Level
-from mpimap.grids.tensor import outer
+from mpimap.grids.tensor import outer, tabulate
 
 Ends = tuple[str, ...]  # per column: "free", "zero" or "periodic"
 MAX_BASIS_LEVEL = 12  # the one-dimensional basis is a dense matrix
@@ -75,17 +76,27 @@ class AxisBasis:
     dual: Floats  # (M + K/β²) · values; its transpose takes nodal values to coefficients
 
 
-@lru_cache(maxsize=128)
+def _weighted(stencil: Floats, values: Floats) -> Floats:
+    """One axis's matrix times each column of `values`."""
+    product = stencil[::2, None] * values
+    product[1:] += stencil[1::2, None] * values[:-1]
+    product[:-1] += stencil[1::2, None] * values[1:]
+    return product
+
+
+@cache
+def _hierarchical_hats(level: int, end: str) -> sparse.csr_array:
+    """Their values at the nodes: (nodes, functions)."""
+    nodes = np.linspace(0, 1, 2**level + 1)
+    hats = [sparse.csr_array(np.c_[np.ones_like(nodes), nodes][:, : axis_size(1, end) - 1])]
+    hats += [sparse.csr_array(tabulate(entry, nodes))[:, 1::2] for entry in range(1, level + 1)]
+    return sparse.hstack(hats, format="csr")
+
+
+@lru_cache(maxsize=32)
 def axis_basis(level: int, beta: float, end: str) -> AxisBasis:
-    nodes = np.linspace(0, 1, 2**level + 1)[:, None]
-    hats = [np.ones_like(nodes), nodes][: axis_size(1, end) - 1]
-    for cells in 2 ** np.arange(1, level + 1):
-        hats.append(np.maximum(1 - np.abs(nodes * cells - np.arange(1, cells, 2)), 0))
-    hierarchical = np.hstack(hats)
-    stencil = axis_stencil(level, beta)[:, None]
-    weighted = stencil[::2] * hierarchical
-    weighted[1:] += stencil[1::2] * hierarchical[:-1]
-    weighted[:-1] += stencil[1::2] * hierarchical[1:]
-    root = np.linalg.cholesky(hierarchical.T @ weighted)
-    values, dual = (solve_triangular(root, m.T, lower=True).T for m in (hierarchical, weighted))
-    return AxisBasis(np.ascontiguousarray(values), np.ascontiguousarray(dual))
+    hats, stencil = _hierarchical_hats(level, end), axis_stencil(level, beta)
+    gram = hats.T @ _weighted(stencil, hats.toarray())
+    root = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)[0]
+    values = hats @ lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
+    return AxisBasis(values, _weighted(stencil, values))

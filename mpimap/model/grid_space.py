@@ -43,7 +43,8 @@ class GridSystem:
         axes = tuple((level[axis], prior.ends[axis]) for axis in active_axes(level))
         self._unknowns, pattern, self._places = _layout(axes)
         self._size = pattern.size
-        self._solver = make_solver(solver, pattern, team)
+        mass_like = len(axes) > 1 and 4 * prior.beta >= 2 ** max(level)
+        self._solver = make_solver(solver, pattern, team, mass_like)
 
     def factor(self, stencil: Floats) -> None:
         self._solver.factor(stencil[self._places])

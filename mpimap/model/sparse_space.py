@@ -17,6 +17,7 @@ from mpimap.model.objective import Iterate
 
 Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
+_PLAIN_ITERATIONS = 20
 
 
 class SparseSpace:
@@ -34,6 +35,7 @@ class SparseSpace:
         self.grids = Grids(basis.levels)
         self.forcing = 0.01  # the most of the squared residual that a step may leave
         self._solver = solver
+        self._prior_suffices = self.strength > 0.05
         self.use(rule)
 
     def use(self, rule: Rule) -> None:
@@ -77,7 +79,7 @@ class SparseSpace:
             stencil = self.pool.sum(self.rule.stencil(level, masses))
             if level in self._systems:
                 system = self._systems[level]
-                system.factor(stencil + self.strength / prior.strength * prior.stencil(level))
+                system.factor(stencil + prior.stencil(level))
                 duals = [axis.dual for axis in prior.bases(level)]
                 parts.append((system, duals, self.basis.indices(level)))
 
@@ -93,25 +95,54 @@ class SparseSpace:
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
         second_moments = self.second_moments(at.masses)
-        precondition = self._component_solves(at.masses)
-        step, residual = np.zeros_like(gradient), -gradient
-        direction = precondition(residual)
-        size = first_size = residual @ direction
-        # Far from the minimum an accurate step is wasted; near it, it keeps convergence fast.
-        goal = max(first_size * min(self.forcing, first_size**0.5), 1e-18)
-        for _ in range(_MAX_ITERATIONS):
-            if size <= goal:
-                break
+
+        def hessian(vector: Floats) -> Floats:
             self.pool.pulse()
-            image = self.pool.sum(second_moments(direction))
-            image += self.strength * direction - moments * (moments @ direction)
-            length = size / (direction @ image)
-            step += length * direction
-            residual = residual - length * image
-            correction = precondition(residual)
-            size, previous = residual @ correction, size
-            direction = correction + size / previous * direction
+            image = self.pool.sum(second_moments(vector))
+            return image + self.strength * vector - moments * (moments @ vector)
+
+        step, residual = np.zeros_like(gradient), -gradient
+        # A strong prior is most of H. It is a multiple of the identity, and needs no solves.
+        if self._prior_suffices:
+            scale = 1 / (self.strength + 1)
+            self._prior_suffices = _conjugate_gradients(
+                hessian,
+                lambda vector: scale * vector,
+                step,
+                residual,
+                self.forcing,
+                _PLAIN_ITERATIONS,
+            )
+        if not self._prior_suffices:
+            solves = self._component_solves(at.masses)
+            _conjugate_gradients(hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS)
         return step
+
+
+def _conjugate_gradients(
+    multiply: Operator,
+    precondition: Operator,
+    step: Floats,
+    residual: Floats,
+    forcing: float,
+    most: int,
+) -> bool:
+    """Improve `step` and its `residual` in place, and tell whether they are good enough."""
+    direction = precondition(residual)
+    size = residual @ direction
+    # Far from the minimum an accurate step is wasted; near it, it keeps convergence fast.
+    goal = max(size * min(forcing, size**0.5), 1e-18)
+    for _ in range(most):
+        if size <= goal:
+            break
+        image = multiply(direction)
+        length = size / (direction @ image)
+        step += length * direction
+        residual -= length * image
+        correction = precondition(residual)
+        size, previous = residual @ correction, size
+        direction = correction + size / previous * direction
+    return bool(size <= goal)
 
 
 class SpanSpace:

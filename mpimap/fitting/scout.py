@@ -1,0 +1,84 @@
+"""A quick estimate of what a grid would add, for many more grids than could be solved."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.fitting.smoothing import Attempt, Tuner
+from mpimap.grids.levels import Level, node_count
+from mpimap.grids.rule import SampledRule
+from mpimap.grids.scattered import Grids
+from mpimap.grids.tensor import Matrix, apply_axes, restrict
+from mpimap.model.objective import normalise
+
+_STRENGTHS = (0.3, 3.0)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    level: Level
+    strength: float
+    gain: float  # held out
+    significance: float  # of the gain, in standard errors
+
+
+def _masses(rule: SampledRule, grids: Grids, values: Floats, pool: Pool) -> Floats:
+    own = rule.share(pool.rank, pool.size)
+    return np.hstack(pool.gather(normalise(own.evaluate(grids, values) + own.log_weights, pool)[0]))
+
+
+@cache
+def _local_mean(level: int) -> Matrix:
+    """The mass matrix of one axis, with its rows scaled to sum to about 1."""
+    size = 2**level + 1
+    matrix = sparse.diags_array([1 / 6, 2 / 3, 1 / 6], offsets=[-1, 0, 1], shape=(size, size))
+    return matrix.toarray() if level < 7 else matrix.tocsr()
+
+
+class Scout:
+    """Takes one Newton step on a grid with the Hessian lumped, and tests it on held-out rows."""
+
+    def __init__(self, tuner: Tuner, current: Attempt) -> None:
+        """Collective."""
+        self._tuner = tuner
+        self._masses = [
+            [_masses(rule, current.grids, values, tuner.pool) for rule in (trial.rule, trial.fresh)]
+            for trial, values in zip(tuner.trials, current.values, strict=True)
+        ]
+
+    def candidates(self, levels: list[Level]) -> list[Candidate]:
+        """For nested levels, the finest first."""
+        alone, finest = Pool(), Grids(levels[:1])
+        slopes, variances = np.zeros((2, len(levels), len(_STRENGTHS)))
+        for trial, (masses, fresh_masses) in zip(self._tuner.trials, self._masses, strict=True):
+            moments = trial.rule.moments(finest, masses)
+            descent = trial.training.load(finest, alone) - moments
+            held_out = trial.validation.load(finest, alone) - trial.fresh.moments(
+                finest, fresh_masses
+            )
+            for k, level in enumerate(levels):
+                moments, descent, held_out = (
+                    restrict(load, levels[max(k - 1, 0)], level)
+                    for load in (moments, descent, held_out)
+                )
+                means = [_local_mean(entry) for entry in level if entry]
+                for column, strength in enumerate(_STRENGTHS):
+                    step = descent / (moments + strength / node_count(level))
+                    step -= step @ moments
+                    slopes[k, column] += held_out @ step
+                    variances[k, column] += (step * moments) @ apply_axes(means, step)
+        count = len(self._masses)
+        slopes, variances = slopes / count, np.abs(variances) / count + 1e-300
+        significance = slopes / np.sqrt(variances * self._tuner.noise)
+        length = (slopes / variances).clip(0.1, 2)
+        gains = length * slopes - length**2 * variances / 2
+        # A step that is best shortened shows that the prior should be stronger.
+        strengths = np.maximum((1 + np.array(_STRENGTHS)) / length - 1, 0.1)
+        return [
+            Candidate(level, strengths[k, best], gains[k, best], significance[k, best])
+            for k, (level, best) in enumerate(zip(levels, gains.argmax(1), strict=True))
+        ]
