@@ -15,7 +15,7 @@ GROWTH = 1.5
 STEPS = 15
 PATIENCE = 2
 OFFSET = 0.8
-_DOFS = np.array([3.0, 5, 8, 14, 30, 100, 1000])
+_DOFS = np.array([3.0, 5, 8, 14, 30, 100, 500])
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,17 @@ class Rung:
     held_out: Floats  # the log density of each validation row, in the chart's coordinates
 
 
+def _dofs(dimension: int) -> Floats:
+    """With dof + dimension even, a Student density is a whole power, which evaluates fastest."""
+    return _DOFS + (_DOFS + dimension) % 2
+
+
 def _first(rows: Rows, circular: Floats) -> Mixture:
     d = len(circular)
     turns = np.exp(2j * np.arctan(rows.points[circular])) @ rows.weights
     poles = np.zeros((1, d))
     poles[0, circular] = np.tan(np.angle(turns) / 2).clip(-1e6, 1e6)
-    return Mixture(np.ones(1), _DOFS[[3]], np.zeros((1, d)), np.eye(d)[None], poles, circular)
+    return Mixture(np.ones(1), _dofs(d)[[3]], np.zeros((1, d)), np.eye(d)[None], poles, circular)
 
 
 def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
@@ -56,8 +61,12 @@ def _with_dof(mixture: Mixture, dof: float) -> Mixture:
 
 def _best_tails(mixture: Mixture, validation: Rows) -> Rung:
     """This mixture, or one with tails a step heavier or lighter if they validate better."""
-    here = int(np.searchsorted(_DOFS, mixture.dofs[0]))
-    options = [mixture, *(_with_dof(mixture, _DOFS[k]) for k in (here - 1, here + 1) if 0 <= k < 7)]
+    dofs = _dofs(len(mixture.circular))
+    here = int(np.searchsorted(dofs, mixture.dofs[0]))
+    options = [
+        mixture,
+        *(_with_dof(mixture, dofs[k]) for k in (here - 1, here + 1) if 0 <= k < len(dofs)),
+    ]
     logs = np.array([option.logpdf(validation.points) for option in options], float)
     changes = (logs - logs[0]) * validation.weights
     best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import ndtri
 
 from mpimap.arrays import Floats, Ints
 from mpimap.model.columns import Column, apply_warps, to_unit
 from mpimap.model.mixture import Mixture
+from mpimap.model.normal import normal_quantiles
 from mpimap.model.warp import Warp
 
 
@@ -50,7 +50,7 @@ class Chart:
     def draw(self, chosen: Ints, uniforms: Floats, given: Floats) -> Floats:
         lead, circular = len(given), self.mixture.circular
         known = chart_points(self.warps[:lead], circular[:lead], given)[0]
-        draws = self.mixture.draw(chosen, ndtri(uniforms), known)
+        draws = self.mixture.draw(chosen, normal_quantiles(uniforms), known)
         draws[circular[lead:]] = 2 * np.arctan(draws[circular[lead:]])
         for warp, row in zip(self.warps[lead:], draws, strict=True):
             row[:] = warp.inverse(row)
@@ -101,7 +101,8 @@ class Base:
         first = 1
         for chart in self.charts:
             start, first = first, first + len(chart.mixture.weights)
-            own = np.flatnonzero((start <= terms) & (terms < first))
+            if not len(own := np.flatnonzero((start <= terms) & (terms < first))):
+                continue
             part = chart.draw(terms[own] - start, uniforms.take(own, 1), given.take(own, 1))
             for row, values in zip(draws, part, strict=True):
                 row[own] = values

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import gammainccinv, ndtr
 
 from mpimap.arrays import Floats, Ints
-from mpimap.model import student
+from mpimap.model import quadrics, student
 
 _SCORES = np.linspace(-7, 7, 449)
 
@@ -40,7 +40,25 @@ class Mixture:
         parts = (self.poles, self.means, *self._factors[1:], powers)
         return tuple(np.asarray(part, dtype) for part in parts)
 
+    @cached_property
+    def _quadrics(self) -> tuple[tuple[Floats, ...], "Mixture | None"]:
+        """The components that take the fast way, packed for it, and the rest."""
+        usable, packed = quadrics.pack(*self.packed(float)[1:])
+        return packed, None if usable.all() else self.keep(~usable)
+
     def logpdf(self, points: Floats) -> Floats:
+        if points.dtype != float or self.circular.any():
+            return self._careful_logpdf(points)
+        packed, rest = self._quadrics
+        total = quadrics.density(points, *packed)
+        if rest:
+            total += np.exp(rest._careful_logpdf(points).clip(-500, 700))
+        logs = np.log(np.fmax(total, quadrics.SMALLEST_DENSITY))
+        if len(far := np.flatnonzero(~(total > quadrics.SMALLEST_DENSITY))):
+            logs[far] = self._careful_logpdf(points.take(far, 1))
+        return logs
+
+    def _careful_logpdf(self, points: Floats) -> Floats:
         packed = self.packed(points.dtype)
         return student.log_density(points, self.circular, packed, np.empty((0, 0)))
 
@@ -78,13 +96,17 @@ class Mixture:
             poles=np.tan(np.arctan(self.poles) + np.arctan(halves)).clip(-1e6, 1e6),
         )
 
+    @cached_property
+    def _distinct_dofs(self) -> tuple[Floats, Ints]:
+        return np.unique(self.dofs, return_inverse=True)
+
     def draw(self, chosen: Ints, normals: Floats, given: Floats) -> Floats:
         """Draws of the trailing axes, given the leading ones, from the chosen components.
 
         `normals` has a row for each trailing axis, then one for the radius.
         """
-        dofs, kind = np.unique(self.dofs + len(given), return_inverse=True)
-        table = np.concatenate([_log_radii(dof) for dof in dofs])
+        dofs, kind = self._distinct_dofs
+        table = np.concatenate([_log_radii(dof + len(given)) for dof in dofs])
         place = (normals[-1].clip(-6.99, 6.99) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
         cell = place.astype(np.intp)
         place -= cell

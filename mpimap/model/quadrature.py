@@ -16,7 +16,7 @@ from mpimap.grids.tensor_rule import TensorRule
 from mpimap.model.grid_space import whole_moments
 from mpimap.model.model import Model
 from mpimap.model.objective import TIGHT, Iterate, Space, evaluate, newton, normalise
-from mpimap.model.sampling import BATCH, sobol, weighted_draws
+from mpimap.model.sampling import stratified, weighted_draws
 
 BYTES_PER_POINT = 48  # a solve holds about six numbers for each point of its rule
 TOLERANCE = 2e-5  # the relative error that a tensor rule is built for
@@ -112,12 +112,13 @@ def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: 
     """
 
     def batch_mass(task: tuple[int, int], _: Pool) -> float:
-        uniforms = sobol(len(model.base.columns) + 2, task[0], (*seed, *task))
+        uniforms = stratified(len(model.base.columns) + 2, task[0], (*seed, *task))
         draws = weighted_draws(model.base, model.guide, uniforms)
         return float(np.exp(model.exponent(draws.points) + draws.log_weights).sum()) / task[0]
 
     # Larger batches are more even, so a small trial decides whether they are needed.
     size, count = 2**11, _FIRST_BATCHES
+    largest = 2 ** int(math.log2(max(min(most / count, 2**22 / len(model.base.columns)), size)))
     masses: list[float] = []
     while True:
         masses += pool.map(batch_mass, [(size, number) for number in range(len(masses), count)])
@@ -127,7 +128,7 @@ def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: 
             return replace(
                 model, log_normaliser=model.log_normaliser + math.log(mass), normaliser_error=error
             )
-        if size < BATCH:
-            size, masses = min(size * 2 ** math.ceil(1.3 * math.log2(error / goal)), BATCH), []
+        if size < largest:
+            size, masses = min(size * 2 ** math.ceil(1.3 * math.log2(error / goal)), largest), []
         else:
             count = min(math.ceil(count * min(1.2 * (error / goal) ** 2, 4)), -(-most // size))

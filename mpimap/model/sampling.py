@@ -21,6 +21,15 @@ def sobol(dimension: int, count: int, seed: Sequence[int]) -> Floats:
     return Sobol(dimension, rng=np.random.default_rng(seed)).random(count).T + 2.0**-31
 
 
+def stratified(dimension: int, count: int, seed: Sequence[int]) -> Floats:
+    """Sobol points under a first row that rises evenly, for `weighted_draws`.
+
+    That row chooses the term, so each term gets a run of the sequence, which is even by itself.
+    """
+    rising = (np.arange(count) + np.random.default_rng([*seed, 1]).random()) / count
+    return np.vstack([rising, sobol(dimension - 1, count, seed)])
+
+
 def weighted_draws(base: Base, guide: Base | None, uniforms: Floats) -> SampledRule:
     """Draws in the unit cube, with weights whose mean estimates the base's mass.
 
@@ -51,7 +60,7 @@ def sampled_rule(
     start, stop, _ = pool.share(count).indices(count)
     own = []
     for number in range(start // batch, -(-stop // batch)):
-        uniforms = sobol(len(base.columns) + 2, batch, (*seed, number))
+        uniforms = stratified(len(base.columns) + 2, batch, (*seed, number))
         wanted = slice(max(start - number * batch, 0), stop - number * batch)
         own.append(weighted_draws(base, guide, uniforms[:, wanted]))
     parts = [part for share in pool.gather(own) for part in share]
