@@ -1,22 +1,59 @@
 """The scikit-learn estimator."""
 
+from copy import copy
 from dataclasses import fields
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from mpimap.arrays import Floats
 from mpimap.backends.mpi import MPIPool
 from mpimap.backends.pool import Pool
-from mpimap.fitting.domain import Domain
+from mpimap.errors import InputError
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.pipeline import fit
+from mpimap.frontends.arguments import as_rows, domain_of, shared_source, source_of
+from mpimap.frontends.scoring import log_densities, mean_log_density
 from mpimap.io.memory import ArraySource
 from mpimap.settings import Settings
 
 
+def _seed(random_state: Any) -> int:
+    """A whole number stands for itself, so that it means what --seed does."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
 class MAPDensity(DensityMixin, BaseEstimator):
+    """A smooth, positive, normalised density, estimated from samples.
+
+    Parameters
+    ----------
+    method : "auto", "full", "combination", "opticom", "sparse" or "linear"
+    level, alpha, beta : the scheme's level, and the prior's weight and inverse length.
+        Each is chosen from the data if None.
+    base : "auto", "uniform", "marginals" or "mixture"; the density that the grids correct
+    boundary : "free" or "zero"
+    bounds : one (low, high) per column, one for all, or a dict of them by index or name.
+        None leaves a side or a column open.
+    periodic : a list of columns, by index or name
+    solver : "auto", "petsc" or "scipy"
+    random_state : a whole number, a RandomState or None
+    effort : scales the work of the search for a base and for grids
+    memory : GB that a rank may spend on grids and quadrature
+    group_size : how many ranks share each component grid
+    comm : an mpi4py communicator. `fit` is then collective, and each rank passes its own rows.
+
+    Attributes
+    ----------
+    density_ : the `Density`, which answers all other questions
+    objective_ : the value of the objective j at the solution
+    """
+
     def __init__(
         self,
         *,
@@ -40,23 +77,55 @@ class MAPDensity(DensityMixin, BaseEstimator):
         self.solver, self.random_state, self.comm = solver, random_state, comm
         self.effort, self.memory, self.group_size = effort, memory, group_size
 
-    def fit(self, X: Any, y: None = None, sample_weight: Any = None) -> "MAPDensity":
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None
+    ) -> "MAPDensity":
+        """Collective if `comm` is set. A rank without rows passes an empty X or None."""
         pool = Pool() if self.comm is None else MPIPool(self.comm)
         with pool.guard():
-            rows = np.asarray(X)
+            source = shared_source(X, sample_weight, log_weight, self._names, pool)
             chosen = {f.name: getattr(self, f.name) for f in fields(Settings) if f.name != "seed"}
-            first = sum(pool.gather(len(rows))[: pool.rank])
-            source = ArraySource(
-                rows, sample_weight, [f"x{k}" for k in range(rows.shape[1])], first
-            )
-            domain = Domain.of(source, dict(enumerate(self.bounds or ())), self.periodic or ())
-            settings = Settings(seed=self.random_state, **chosen)
+            # The report is JSON, and a grid search may pass NumPy's scalars.
+            chosen = {k: v.item() if isinstance(v, np.generic) else v for k, v in chosen.items()}
+            settings = Settings(seed=pool.gather(_seed(self.random_state))[0], **chosen)
+            domain = domain_of(source, self.bounds, self.periodic)
+            support = np.array([domain.low, domain.high, domain.periodic]).tobytes()
+            if len(set(pool.gather((settings, support)))) > 1:
+                raise InputError("the ranks were given different parameters")
             self.density_ = fit(source, domain, settings, Journal(), pool)
         self.objective_ = self.density_.report["objective"]
         return self
 
     def score_samples(self, X: Any) -> Floats:
-        return self.density_.logpdf(X)
+        """The log density of each row. Not collective."""
+        source = self._source(X, None, None)
+        return np.concatenate(list(log_densities(self.density_, source)))
 
-    def score(self, X: Any, y: None = None) -> float:
-        return float(self.score_samples(X).mean())
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None
+    ) -> float:
+        """The weighted mean log density. Not collective."""
+        source = self._source(X, sample_weight, log_weight)
+        return mean_log_density(self.density_, source)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        check_is_fitted(self, "density_")
+        return self.density_.sample(n_samples, _seed(random_state))
+
+    def _source(self, X: Any, sample_weight: Any, log_weight: Any) -> ArraySource:
+        check_is_fitted(self, "density_")
+        rows = as_rows(X)
+        validate_data(self, rows[:1], reset=False, skip_check_array=True)
+        return source_of(rows, sample_weight, log_weight, self.density_.columns)
+
+    def _names(self, head: Any) -> Any:
+        """Records the columns of a first row, and gives their names if it has any."""
+        validate_data(self, head, skip_check_array=True)
+        return getattr(self, "feature_names_in_", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A communicator means nothing in another process, and loading one would start MPI.
+        return {**super().__getstate__(), "comm": None}
+
+    def __sklearn_clone__(self) -> "MAPDensity":
+        return BaseEstimator.__sklearn_clone__(copy(self)).set_params(comm=self.comm)

@@ -1,11 +1,16 @@
 """The command line's grammar. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
+import math
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from mpimap import __version__
 from mpimap.errors import InputError
 from mpimap.settings import CHOICES, Settings
+
+_NEGATIVE = re.compile(r"-(\.?\d|pi\b|inf\b)", re.IGNORECASE)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -13,13 +18,41 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
-def _add_data(parser: argparse.ArgumentParser) -> None:
+def _number(meaning: str, allowed: Callable[[float], bool], kind: type = float) -> Any:
+    """An argument type. A whole number may be written as 1e6."""
+
+    def convert(text: str) -> Any:
+        try:
+            value = int(text) if text.isdecimal() else float(text)
+            if allowed(value) and kind(value) == value:
+                return kind(value)
+        except (ValueError, OverflowError):
+            pass
+        raise argparse.ArgumentTypeError(f"must be {meaning}, not {text!r}")
+
+    return convert
+
+
+_POSITIVE = _number("a positive number", lambda value: 0 < value < math.inf)
+_SHARE = _number("between 0 and 1, such as 0.9", lambda value: 0 < value < 1)
+
+
+def _whole(least: int) -> Any:
+    return _number(f"a whole number of at least {least}", lambda value: value >= least, int)
+
+
+def _add_data(parser: argparse.ArgumentParser, default: str = "all that hold samples") -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="text, .npy, .npz, HDF5 or Parquet")
     add = parser.add_argument_group("rows and columns").add_argument
-    add("--columns", metavar="A,B", help="names or numbers (default: all that hold samples)")
+    add("--columns", metavar="A,B", help=f"names or numbers (default: {default})")
+    _add_rows(add)
+
+
+def _add_rows(add: Any, kt: bool = True) -> None:
     add("--weights", metavar="COLUMN", help="a column of weights, or 'none' to ignore a chain's")
     add("--log-weights", metavar="COLUMN", help="a column whose value over kT is the log weight")
-    add("--kt", type=float, default=1.0, help="in the units of --log-weights (default: 1)")
+    if kt:
+        add("--kt", type=_POSITIVE, help="in the units of --log-weights (default: 1)")
     add("--burn-in", type=float, default=0, metavar="B", help="rows, or a share, to drop per file")
 
 
@@ -46,12 +79,74 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--memory", type=float, default=Settings.memory, metavar="GB", help="per rank (default: 4)")
     add("--group-size", type=int, default=1, metavar="G", help="ranks that share each grid")
-    add("--quiet", action="store_true", help="show no progress")
+    add("--quiet", action="store_true", help="show no progress and no summary")
+
+
+def _add_table(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+
+
+def _add_part(add: Any, columns: bool = True) -> None:
+    if columns:
+        add("--columns", metavar="A,B", help="the marginal of these (default: all)")
+    add("--given", action="append", default=[], metavar="A=VALUE", help="condition; repeatable")
+
+
+def _add_energy(add: Any, meaning: str = "-kT log density, with its minimum at 0") -> None:
+    add("--free-energy", action="store_true", help=meaning)
+    add("--kt", type=_POSITIVE, help="kT in the unit of energy (default: 1)")
+
+
+def _add_surface(add: Any) -> None:
+    _add_part(add)
+    add("--range", action="append", default=[], metavar="[A=]LOW:HIGH", help="repeatable")
+    add("--points", type=_whole(3), metavar="N", help="along each axis")
+    add("--bands", type=_SHARE, nargs="?", const=0.9, metavar="P", help="confidence (default: 0.9)")
+    _add_energy(add)
+
+
+def _add_queries(command: Callable[[str, str], Any]) -> None:
+    score = command("score", "the log density of each row of data")
+    _add_data(score, "the model's")
+    score.add_argument("--mean", action="store_true", help="print only the weighted mean")
+    _add_table(score)
+
+    sample = command("sample", "draw rows from a density")
+    add = sample.add_argument
+    add("-n", dest="count", type=_whole(0), required=True, metavar="N", help="how many")
+    add("--seed", type=_whole(0), metavar="S", help="default: other draws each time")
+    _add_part(add)
+    _add_table(sample)
+
+    probability = command("probability", "the mass of a box, with its interval")
+    add = probability.add_argument
+    add("--box", action="append", required=True, metavar="[A=]LOW:HIGH", help="repeatable")
+    add("--confidence", type=_SHARE, default=0.9, metavar="P", help="default: 0.9")
+    _add_part(add, columns=False)
+    _add_energy(add, "add the free energy of the box against the rest")
+    _add_table(probability)
+
+    grid = command("grid", "a marginal density or free energy on a regular grid")
+    add = grid.add_argument
+    _add_surface(add)
+    add("--format", type=str.lower, choices=("csv", "plumed"), default="csv")
+    add("--name", metavar="NAME", help="of the column of values, such as ext.bias")
+    _add_table(grid)
+
+    plot = command("plot", "draw a corner plot")
+    add = plot.add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="such as corner.png or corner.pdf")
+    _add_surface(add)
+    add("--ceiling", type=_POSITIVE, metavar="F", help="highest free energy (default: 15 kT)")
+    add = plot.add_argument_group("data beneath").add_argument
+    add("--data", nargs="+", default=[], metavar="DATA", help="files with the model's columns")
+    _add_rows(add, kt=False)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="mpimap", description="Estimate a probability density from samples.")
     parser.add_argument("--version", action="version", version=f"mpimap {__version__}")
+    parser.set_defaults(quiet=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, model: bool = True) -> Any:
@@ -67,4 +162,17 @@ def build_parser() -> argparse.ArgumentParser:
 
     info = command("info", "explain a fit")
     info.add_argument("--json", action="store_true", help="print the report as JSON")
+    info.add_argument("--plot", metavar="FILE", help="draw the scheme of component grids")
+    _add_queries(command)
     return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    joined: list[str] = []
+    for argument in arguments:
+        # argparse would take a value such as -1:1 for an option.
+        if joined and re.fullmatch(r"--[a-z-]+", joined[-1]) and _NEGATIVE.match(argument):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return build_parser().parse_args(joined)

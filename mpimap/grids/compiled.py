@@ -1,11 +1,13 @@
 """How kernels are compiled, and an exp and a log that the compiler can vectorise."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import intrinsic, overload
 
 # Sums may be reordered and fused, but NaN and inf keep their meaning.
@@ -35,6 +37,31 @@ def scratch(rows: int, length: int, like: Any) -> Any:
     raw = np.empty(rows * length + 16, like.dtype)
     skip = (-np.int64(raw.ctypes.data) % 64) // raw.itemsize
     return raw[skip : skip + rows * length].reshape(rows, length)
+
+
+class _FirstCompilation(event.Listener):
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell, self._told = tell, False
+
+    def on_start(self, _: Any) -> None:
+        if self._told:
+            return
+        self._told = True
+        self._tell(
+            "compiling kernels, which takes a while; later runs reuse them"
+            if scratch.stats.cache_path
+            else "compiling kernels, as each run must until NUMBA_CACHE_DIR is a writable folder"
+        )
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation(tell: Callable[[str], None]) -> Iterator[None]:
+    """Say once, within the block, that a kernel was not in the cache."""
+    with event.install_listener("numba:compile", _FirstCompilation(tell)):
+        yield
 
 
 def _type_reinterpret(typing_context: Any, value: Any, kind: Any) -> Any:

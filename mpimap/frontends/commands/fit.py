@@ -1,14 +1,15 @@
 """`mpimap fit`."""
 
 import json
-import sys
 from argparse import Namespace
 
 from mpimap.backends.mpi import launched_pool
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.pipeline import fit
 from mpimap.frontends.commands.inputs import domain_of, settings_of, source_of
-from mpimap.io.atomic import check_writable
+from mpimap.frontends.explanation import summary
+from mpimap.frontends.outputs import check_model_output
+from mpimap.frontends.progress import progress
 
 
 def run(options: Namespace) -> None:
@@ -17,11 +18,13 @@ def run(options: Namespace) -> None:
     with pool.guard():
         settings = settings_of(options)
         if master:
-            check_writable(options.output)
+            check_model_output(options.output, options.data)
         source = source_of(options)
-        say = (lambda text: print(text, file=sys.stderr)) if master and not options.quiet else None
-        density = fit(source, domain_of(options, source), settings, Journal(say), pool)
+        with progress(source.summary, master and not options.quiet) as say:
+            density = fit(source, domain_of(options, source), settings, Journal(say), pool)
         if master:
             density.save(options.output)
     if master and options.json:
         print(json.dumps(density.report))
+    elif master and not options.quiet:
+        print(summary(density.report, options.output))

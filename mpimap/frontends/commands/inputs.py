@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import fields
 
 from mpimap.errors import InputError
@@ -17,32 +18,63 @@ def settings_of(options: Namespace) -> Settings:
     return Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
 
 
+def kt_of(options: Namespace) -> float:
+    """Refuses a kT that nothing uses, since the option that goes with it was surely meant."""
+    uses = [name for name in ("log_weights", "free_energy") if name in options]
+    if options.kt and not any(getattr(options, name) for name in uses):
+        needed = " or ".join("--" + name.replace("_", "-") for name in uses)
+        raise InputError(f"--kt has no effect without {needed}")
+    return options.kt or 1.0
+
+
+def columns_of(options: Namespace) -> list[str] | None:
+    return None if options.columns is None else options.columns.split(",")
+
+
 def source_of(options: Namespace) -> FileSource:
+    return open_data(options, columns_of(options))
+
+
+def open_data(options: Namespace, columns: Sequence[str] | None) -> FileSource:
     return open_files(
         options.data,
-        columns=options.columns and options.columns.split(","),
+        columns=columns,
         weights=options.weights,
         log_weights=options.log_weights,
-        kt=options.kt,
+        kt=kt_of(options),
         burn_in=options.burn_in,
     )
 
 
-def _interval(text: str, option: str) -> Bounds:
+def number(text: str) -> float:
+    return _NAMED_NUMBERS.get(text.strip().lower()) or float(text)
+
+
+def axis_of(names: Sequence[str], key: str, option: str) -> int:
     try:
-        sides = [side.strip().lower() for side in text.split(":")]
-        low, high = (_NAMED_NUMBERS.get(side) or float(side) if side else None for side in sides)
-    except ValueError:
-        raise InputError(f"--bounds {option}: write it as a=0:1, a=0: or 0:1") from None
-    return low, high
+        return find_column(names, key)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[int, Bounds]:
+    """The intervals by axis that texts such as a=0:1, a=0: and 0:1 give."""
+    result: dict[int, Bounds] = {}
+    # A column's own interval wins over that for every column, in whichever order they come.
+    for text in sorted(texts, key=lambda text: "=" in text):
+        name, _, sides = text.rpartition("=")
+        try:
+            low, high = (number(side) if side.strip() else None for side in sides.split(":"))
+        except ValueError:
+            raise InputError(f"{option} {text}: write it as a=0:1, a=0: or 0:1") from None
+        if not (-math.inf if low is None else low) < (math.inf if high is None else high):
+            raise InputError(f"{option} {text}: the bounds must increase")
+        axes = [axis_of(names, name, option)] if name else range(len(names))
+        result |= dict.fromkeys(axes, (low, high))
+    return result
 
 
 def domain_of(options: Namespace, source: FileSource) -> Domain:
-    bounds: dict[int, Bounds] = {}
-    # A column's own bounds win over those for every column, in whichever order they come.
-    for option in sorted(options.bounds, key=lambda option: "=" in option):
-        name, _, text = option.rpartition("=")
-        axes = [find_column(source.names, name)] if name else range(len(source.names))
-        bounds |= dict.fromkeys(axes, _interval(text, option))
-    names = [name for option in options.periodic for name in option.split(",")]
-    return Domain.of(source, bounds, [find_column(source.names, name) for name in names])
+    keys = [key for option in options.periodic for key in option.split(",")]
+    periodic = [axis_of(source.names, key, "--periodic") for key in keys]
+    return Domain.of(source, intervals(options.bounds, source.names, "--bounds"), periodic)

@@ -1,0 +1,133 @@
+"""A fit's report in words."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from mpimap.grids.levels import node_count
+from mpimap.io.readers.table import listing
+from mpimap.queries.density import Density
+
+Report = dict[str, Any]
+
+_BASES = {
+    "uniform": "uniform on the box",
+    "marginals": "the product of the columns' own densities",
+    "mixture": "a mixture of Student t densities",
+}
+_METHODS = {
+    "full": "the minimiser on one full grid",
+    "combination": "the component solutions, added with the classical coefficients",
+    "opticom": "the component solutions, added with the best coefficients",
+    "sparse": "the minimiser on the sparse grid, iterated from the component solutions",
+    "linear": "the linearised estimator on the sparse grid",
+}
+_MOST_LISTED = 40
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _rows(report: Report) -> str:
+    rows, worth = report["rows"], report["effective_rows"]
+    remark = f", worth {worth:,.0f} independent ones" if worth < 0.95 * rows else ""
+    return _count(rows, "row") + remark
+
+
+def _held_out(scores: dict[str, float]) -> str:
+    return f"{scores['final']:.4f} ({scores['base']:.4f} for the base alone)"
+
+
+def summary(report: Report, path: str) -> str:
+    lines = [
+        f"wrote {path}: {_rows(report)}; {report['seconds']['total']:.2f} s on "
+        + _count(report["ranks"], "rank"),
+        f"method {report['method']}, base {report['base']}, "
+        f"{_count(len(report['components']), 'component grid')}, "
+        f"alpha {report['alpha']:.3g}, beta {report['beta']:.3g}, j {report['objective']:.6f}",
+    ]
+    if report["held_out"]:
+        lines.append(f"held-out mean log density {_held_out(report['held_out'])}")
+    return "\n".join(lines)
+
+
+def _columns(density: Density) -> Iterator[str]:
+    for name, sides, periodic in zip(
+        density.columns, density.bounds, density.periodic, strict=True
+    ):
+        ends = ["" if side is None or math.isinf(side) else f"{side:g}" for side in sides]
+        support = f" ({'periodic, ' * periodic}{':'.join(ends)})" if any(ends) else ""
+        yield listing([name]) + support
+
+
+def _facts(density: Density) -> Iterator[tuple[str, str]]:
+    report = density.report
+    yield "columns", ", ".join(_columns(density))
+    if density.given or list(density.columns) != report["columns"]:
+        given = ", ".join(f"{listing([name])} = {at:g}" for name, at in density.given.items())
+        part = f"a conditional, given {given}," if given else "a marginal"
+        yield "derived", f"{part} of the fit below, to {listing(report['columns'])}"
+    yield "data", _rows(report)
+    yield "base", f"{report['base']}: {_BASES[report['base']]}, which the grids correct"
+    yield "method", f"{report['method']}: {_METHODS[report['method']]}"
+    alpha, beta = (
+        f"{name} {report[name]:.4g} ({'given' if report['settings'][name] else 'chosen'})"
+        for name in ("alpha", "beta")
+    )
+    yield (
+        "smoothing",
+        f"{alpha} and {beta}: the prior correlates the correction over "
+        f"{1 / report['beta']:.2g} of the unit interval that each column is mapped to",
+    )
+    if scores := report["held_out"]:
+        gain = scores["final"] - scores["base"]
+        yield "held-out", f"mean log density {_held_out(scores)}; the grids add {gain:.4f}"
+    else:
+        yield "held-out", "not measured, since the level, alpha and beta were all given"
+    state = "converged" if report["converged"] else "did not converge"
+    steps = f", with {_count(report['steps'], 'Newton step')} at the end" * bool(report["steps"])
+    gap = "" if report["duality_gap"] is None else f"; duality gap {report['duality_gap']:.1e}"
+    yield "solve", f"{state}{steps}; objective j {report['objective']:.6f}{gap}"
+    check = {"sampled": "a standard error, from fresh points", "tensor": "against a finer rule"}
+    yield (
+        "normaliser",
+        f"relative error {report['normaliser_error']:.1e} ({check[report['quadrature']]})",
+    )
+    seconds = report["seconds"]
+    phases = ", ".join(f"{name} {time:.2f}" for name, time in seconds.items() if name != "total")
+    ranks = _count(report["ranks"], "rank")
+    yield "time", f"{seconds['total']:.2f} s on {ranks}, solver {report['solver']}: {phases}"
+
+
+def _component_table(components: list[Report]) -> Iterator[str]:
+    yield f"{_count(len(components), 'component grid')}; level l has 2^l cells along its column"
+    table = [("levels", "nodes", "coefficient", "objective", "steps", "rank", "seconds")]
+    table += [
+        (
+            " ".join(map(str, c["levels"])),
+            f"{node_count(c['levels']):,}",
+            f"{c['coefficient']:.4f}",
+            f"{c['objective']:.6f}",
+            str(c["steps"]),
+            str(c["rank"]),
+            f"{c['seconds']:.3f}",
+        )
+        for c in components[:_MOST_LISTED]
+    ]
+    widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    for row in table:
+        yield "".join(map(str.rjust, row, widths))
+    if len(components) > _MOST_LISTED:
+        yield f"  and {len(components) - _MOST_LISTED} more, which --json lists"
+
+
+def explanation(density: Density) -> str:
+    lines = [
+        textwrap.fill(text, 100, initial_indent=f"{topic:12}", subsequent_indent=" " * 12)
+        for topic, text in _facts(density)
+    ]
+    if components := density.report["components"]:
+        lines += ["", *_component_table(components)]
+    return "\n".join(lines)

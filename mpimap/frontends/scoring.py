@@ -1,0 +1,37 @@
+"""Log densities of a source's rows, a chunk at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
+from mpimap.fitting.domain import Domain, checked_batches
+from mpimap.fitting.survey import Tally
+from mpimap.io.source import Source
+from mpimap.queries.density import Density
+
+
+def unbounded(source: Source) -> Domain:
+    """It refuses only NaN and infinities. A row beyond a model's bounds has the density 0."""
+    far = np.full(len(source.names), np.inf)
+    return Domain(source.names, -far, far, np.zeros(len(far), bool))
+
+
+def log_densities(density: Density, source: Source) -> Iterator[Floats]:
+    """Of a source without weights, so that no row is passed over."""
+    for batch in checked_batches(source, unbounded(source), Pool()):
+        yield density.logpdf(batch.points.T)
+
+
+def mean_log_density(density: Density, source: Source) -> float:
+    tally, total, impossible = Tally(), 0.0, False
+    for batch in checked_batches(source, unbounded(source), Pool()):
+        weights, shrinkage = tally.add(batch)
+        logs = density.logpdf(batch.points.T)
+        # Kept apart, since a weight that underflows would turn −inf into NaN.
+        impossible |= bool(np.isneginf(logs).any())
+        if not impossible:
+            total = total * shrinkage + weights @ logs
+    tally.share(source, Pool())
+    return -np.inf if impossible else float(total / tally.sums[1])
