@@ -1,19 +1,10 @@
-"""The model file. Its layout follows the fields of `Stored`, so a change is a new version."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The model file, and the checks that make its contents safe for compiled kernels."""
 
 from mpimap.io.atomic import PathLike
 from mpimap.io.records import read_record, write_record
-from mpimap.model.model import Model
+from mpimap.io.stored import Stored
 
 VERSION = 1
-
-
-@dataclass(frozen=True)
-class Stored:
-    joint: Model
-    report: dict[str, Any]
 
 
 def write_model(path: PathLike, stored: Stored) -> None:

@@ -1,36 +1,202 @@
 """A fitted density, and the questions that it answers."""
 
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike
+from mpimap.io.stored import Evidence, Stored
 from mpimap.model.model import Model
+from mpimap.queries import arguments, bands, summaries
+from mpimap.queries.integrals import Integrals
+from mpimap.queries.replicates import Estimate
+from mpimap.queries.view import View
+
+MAX_SAMPLE_VALUES = 2**31
+
+
+def _answer(estimate: Estimate, return_error: bool) -> Any:
+    return tuple(estimate) if return_error else estimate.value
+
+
+def _share(value: Any, what: str) -> float:
+    if (array := arguments.shares(value, what)).ndim:
+        raise InputError(f"{what} must be one number, not {value!r}")
+    return float(array)
 
 
 class Density:
-    def __init__(self, model: Model, report: dict[str, Any]) -> None:
-        self.model, self.report = model, report
+    """A probability density. Wherever a column is asked for, its index or its name will do.
+
+    `model` and `report` are those of the joint fit, in a marginal or a conditional too.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        report: dict[str, Any],
+        evidence: Evidence | None = None,
+        view: View | None = None,
+    ) -> None:
+        self.model, self.report, self._evidence = model, report, evidence
+        self._view = view or View(model, tuple(range(len(model.base.columns))))
+        self._integrals = Integrals(self._view)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.model.base.columns)
+        return tuple(column.name for column in self._view.columns)
 
-    def logpdf(self, rows: Any) -> Floats:
-        return self.model.logpdf(np.asarray(rows))
+    @property
+    def bounds(self) -> tuple[tuple[float | None, float | None], ...]:
+        """A (low, high) for each column, with None for an open side."""
+        return tuple(
+            (c.low if c.low > -np.inf else None, c.high if c.high < np.inf else None)
+            for c in self._view.columns
+        )
 
-    def pdf(self, rows: Any) -> Floats:
-        return np.exp(self.logpdf(rows))
+    @property
+    def periodic(self) -> tuple[bool, ...]:
+        return tuple(column.periodic for column in self._view.columns)
+
+    @property
+    def given(self) -> dict[str, float]:
+        """The values that this density is conditional on."""
+        columns = self.model.base.columns
+        return {columns[axis].name: value for axis, value in self._view.given.items()}
+
+    @property
+    def error(self) -> float:
+        """The numerical error of `logpdf`, as a root mean square under the density."""
+        return self._integrals.error
+
+    def __repr__(self) -> str:
+        given = ", ".join(f"{name}={value:g}" for name, value in self.given.items())
+        facts = [f"{key}={self.report[key]!r}" for key in ("rows", "base") if key in self.report]
+        of = ", ".join(self.columns) + (f" | {given}" if given else "")
+        return f"<Density of ({of}): {', '.join([*facts, f'grids={len(self.model.levels)}'])}>"
+
+    def _at(self, points: Any, function: Callable[[Floats], Floats], *shape: int) -> Any:
+        rows = arguments.Rows(points, self.columns)
+        result = np.full((*shape, rows.count), -np.inf)
+        for own, block in rows.finite_blocks():
+            result[..., own] = function(block)
+        return result.T[0] if rows.single else result
+
+    def logpdf(self, points: Any) -> Floats:
+        """At each row of an array or data frame, or at one point. −inf only outside the bounds."""
+        return self._at(points, self._integrals.logpdf)
+
+    def pdf(self, points: Any) -> Floats:
+        logs = self.logpdf(points)
+        return np.exp(logs, out=logs if logs.ndim else None)
+
+    def sample(self, n: int, seed: Any = None) -> Floats:
+        """(n, columns) draws. `seed` is a whole number or a NumPy generator."""
+        most = MAX_SAMPLE_VALUES // len(self.columns)
+        if not (isinstance(n, Integral) and 0 <= n <= most):
+            raise InputError(
+                f"the number of draws must be a whole number from 0 to {most:,}, not {n!r}"
+            )
+        try:
+            rng = np.random.default_rng(seed)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"seed must be a whole number of at least 0, not {seed!r}") from error
+        return self._integrals.sampler.sample(int(n), rng)
+
+    def _with(self, kept: list[int], given: Mapping[int, float]) -> "Density":
+        if not kept:
+            raise InputError("a density needs at least one column, and this leaves none")
+        return Density(
+            self.model, self.report, self._evidence, View(self.model, tuple(kept), given)
+        )
+
+    def marginal(self, columns: Any) -> "Density":
+        """The density of these columns, in this order."""
+        places = arguments.places(self.columns, columns)
+        return self._with([self._view.kept[place] for place in places], self._view.given)
+
+    def conditional(self, given: Mapping[Any, float]) -> "Density":
+        """The density of the other columns, given {column: value}."""
+        if not isinstance(given, Mapping):
+            raise InputError(f"the condition must map columns to values, not be {given!r}")
+        view, fixed = self._view, dict(self._view.given)
+        for place, value in zip(arguments.places(self.columns, given), given.values(), strict=True):
+            fixed[view.kept[place]] = arguments.given_value(view.columns[place], value)
+        return self._with([axis for axis in view.kept if axis not in fixed], fixed)
+
+    def probability(
+        self, lower: Any = None, upper: Any = None, *, return_error: bool = False
+    ) -> Any:
+        """The mass of a box. Each side is a limit per column, or {column: limit}; None is open.
+
+        On a periodic column the interval runs upward from `lower`, across the seam if need be.
+        """
+        boxes = arguments.boxes(self._view, lower, upper)
+        return _answer(summaries.probability(self._integrals, boxes), return_error)
+
+    def levels(self, masses: Any = (0.68, 0.95), *, return_error: bool = False) -> Any:
+        """The heights of the density above which these masses lie."""
+        masses = arguments.shares(masses, "each mass")
+        return _answer(summaries.levels(self._integrals, masses), return_error)
+
+    def mean(self, *, return_error: bool = False) -> Any:
+        """Of a periodic column, the circular mean."""
+        return _answer(summaries.mean(self._integrals), return_error)
+
+    def covariance(self, *, return_error: bool = False) -> Any:
+        """A periodic column's distance from its mean is taken the shorter way round."""
+        return _answer(summaries.covariance(self._integrals), return_error)
+
+    def extent(self, mass: float = 0.999) -> list[tuple[float, float]]:
+        """For plots and grids: a (low, high) per column that holds this share of its mass."""
+        return summaries.extent(self._integrals, _share(mass, "mass"))
+
+    @cached_property
+    def _band(self) -> bands.Band:
+        return bands.Band(self._integrals, self.report, self._evidence)
+
+    def band(self, points: Any, confidence: float = 0.9) -> tuple[Floats, Floats]:
+        """Pointwise lower and upper limits of the true log density, for up to 3 columns."""
+        level = _share(confidence, "confidence")
+        lower, upper = self._at(points, lambda rows: self._band(rows, level), 2)
+        return lower, upper
+
+    def probability_interval(
+        self, lower: Any = None, upper: Any = None, confidence: float = 0.9
+    ) -> tuple[float, float]:
+        """Limits of the true mass of a box, which is given as for `probability`."""
+        boxes, level = arguments.boxes(self._view, lower, upper), _share(confidence, "confidence")
+        return bands.probability_interval(
+            self._integrals, boxes, level, self.report, self._evidence
+        )
+
+    def _stored(self) -> Stored:
+        view = self._view
+        kept, given = np.array(view.kept, np.int64), np.array(list(view.given), np.int64)
+        return Stored(self.model, self.report, kept, given, view.fixed()[:, 0], self._evidence)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._stored(),)
 
     def save(self, path: PathLike) -> None:
-        from mpimap.io.model_file import Stored, write_model  # h5py is slow to import
+        from mpimap.io.model_file import write_model  # h5py is slow to import
 
-        write_model(path, Stored(self.model, self.report))
+        write_model(path, self._stored())
+
+
+def _restore(stored: Stored) -> Density:
+    given = dict(zip(stored.given.tolist(), stored.given_values.tolist(), strict=True))
+    view = View(stored.joint, tuple(stored.kept.tolist()), given)
+    return Density(stored.joint, stored.report, stored.evidence, view)
 
 
 def load(path: PathLike) -> Density:
+    """The density that `Density.save` or `mpimap fit` wrote."""
     from mpimap.io.model_file import read_model
 
-    stored = read_model(path)
-    return Density(stored.joint, stored.report)
+    return _restore(read_model(path))

@@ -1,0 +1,167 @@
+"""What a caller passes to a density, checked and brought to one form."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.errors import InputError
+from mpimap.model.columns import Column, wrap
+from mpimap.queries.view import Box, View
+
+_BLOCK_ROWS = 2**16
+
+
+def _listed(names: Iterable[Any]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def numbers(values: Any, what: str) -> Floats:
+    """An array of any real type is passed on as it is, so that a large one is not copied."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "fiubO":
+            raise TypeError(f"the type is {array.dtype}")
+        return array.astype(float) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must hold real numbers: {error}") from error
+
+
+def shares(values: Any, what: str) -> Floats:
+    array = numbers(values, what).astype(float)
+    if not ((array > 0) & (array < 1)).all():
+        raise InputError(f"{what} must lie strictly between 0 and 1, not {values!r}")
+    return array
+
+
+def places(names: Sequence[str], keys: Any) -> list[int]:
+    """Where the columns are that one key, or several, name by index or by name."""
+    found = []
+    for key in keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]:
+        if isinstance(key, str) and key in names:
+            place = names.index(key)
+        elif (
+            isinstance(key, Integral)
+            and not isinstance(key, bool)
+            and -len(names) <= int(key) < len(names)
+        ):
+            place = int(key) % len(names)
+        else:
+            raise InputError(f"there is no column {key!r}; the columns are {_listed(names)}")
+        if place in found:
+            raise InputError(f"column {names[place]!r} is named twice")
+        found.append(place)
+    return found
+
+
+def given_value(column: Column, value: Any) -> float:
+    array = numbers(value, f"the value of {column.name!r}").astype(float)
+    if array.ndim or not np.isfinite(array):
+        raise InputError(f"the value of {column.name!r} must be one finite number, not {value!r}")
+    number = float(wrap(array, column.low, column.high) if column.periodic else array)
+    if not column.low <= number <= column.high:
+        raise InputError(
+            f"{column.name!r} = {number:g} is outside its bounds, {column.low:g} to {column.high:g}"
+        )
+    return number
+
+
+class Rows:
+    """Points to evaluate at: an array, one point, or a data frame, read a block at a time."""
+
+    def __init__(self, table: Any, names: Sequence[str]) -> None:
+        self._names, self._series, self.single = names, None, False
+        if hasattr(table, "iloc") and table.ndim == 1 and set(names) <= set(table.index):
+            table = table[list(names)]  # a row of a pandas frame
+        if hasattr(table, "columns"):
+            self._series = [getattr(table[key], "iloc", table[key]) for key in self._keys(table)]
+            self.count = len(table)
+            return
+        array, d = numbers(table, "the points"), len(names)
+        self.single = array.shape == ((d,) if d > 1 else ())
+        if not (self.single or array.shape[1:] == (d,) or (array.ndim == d == 1)):
+            raise InputError(
+                f"the points have shape {array.shape}, but this density has {d} "
+                f"column{'s' * (d > 1)} ({_listed(names)}), so it needs (rows, {d})"
+            )
+        self._array = array.reshape(-1, d)
+        self.count = len(self._array)
+
+    def _keys(self, frame: Any) -> list[Any]:
+        keys, names = list(frame.columns), self._names
+        texts = [str(key) for key in keys]
+        if twice := [name for name in names if texts.count(name) > 1]:
+            raise InputError(f"the data frame has more than one column {twice[0]!r}")
+        if not (missing := [name for name in names if name not in texts]):
+            return [keys[texts.index(name)] for name in names]
+        unnamed = list(names) == [f"x{k}" for k in range(len(names))] or keys == [*range(len(keys))]
+        if unnamed and len(missing) == len(set(keys)) == len(keys) == len(names):
+            return keys
+        raise InputError(
+            f"the data frame has no column {_listed(missing)}; it has {_listed(texts)}"
+        )
+
+    def _block(self, own: slice) -> Floats:
+        if self._series is None:
+            return self._array[own]
+        pairs = zip(self._series, self._names, strict=True)
+        return np.array([numbers(part[own], f"column {name!r}") for part, name in pairs]).T
+
+    def finite_blocks(self) -> Iterator[tuple[Any, Floats]]:
+        """Where in the whole, and the rows there. Rows with an infinite value are left out."""
+        for start in range(0, self.count, _BLOCK_ROWS):
+            own = slice(start, start + _BLOCK_ROWS)
+            finite = np.isfinite(block := self._block(own))
+            if finite.all():
+                yield own, block
+                continue
+            if len(blanks := np.argwhere(np.isnan(block))):
+                row, axis = blanks[0]
+                raise InputError(f"row {start + row}, column {self._names[axis]!r} is NaN")
+            yield start + np.flatnonzero(finite.all(1)), block[finite.all(1)]
+
+
+def _side(values: Any, names: Sequence[str], what: str, open_end: float) -> Floats:
+    """A limit for each column, from a sequence or from a mapping of some columns."""
+    side = np.full(len(names), open_end, object)
+    if hasattr(values, "keys"):
+        side[places(names, values.keys())] = [values[key] for key in list(values.keys())]
+    elif values is not None:
+        side = np.atleast_1d(np.array(values, object))
+    if side.shape != (len(names),):
+        raise InputError(f"{what} needs one limit for each of the columns {_listed(names)}")
+    limits = numbers([open_end if limit is None else limit for limit in side], what)
+    if np.isnan(limits).any():
+        raise InputError(f"{what} holds NaN; None or an infinity leaves a side open")
+    return limits
+
+
+def _intervals(column: Column, low: float, high: float) -> list[tuple[float, float]]:
+    if column.periodic:
+        low, high = column.low if low == -np.inf else low, column.high if high == np.inf else high
+        if high - low >= (column.high - column.low) * (1 - 1e-12):
+            return [(column.low, column.high)]
+        if np.isfinite([low, high]).all():
+            low, high = wrap(np.array([low, high], float), column.low, column.high)
+            if low > high:
+                return _intervals(column, low, np.inf) + _intervals(column, -np.inf, high)
+    elif low > high:
+        raise InputError(
+            f"the lower limit of {column.name!r}, {low:g}, is above the upper, {high:g}"
+        )
+    low, high = max(low, column.low), min(high, column.high)
+    return [(float(low), float(high))] if low < high else []
+
+
+def boxes(view: View, lower: Any, upper: Any) -> list[Box]:
+    """A box as disjoint ones that cross no seam. Axes that it does not limit are left out."""
+    names = [column.name for column in view.columns]
+    sides = _side(lower, names, "lower", -np.inf), _side(upper, names, "upper", np.inf)
+    pieces = {}
+    for axis, column, low, high in zip(view.kept, view.columns, *sides, strict=True):
+        if (intervals := _intervals(column, low, high)) != [(column.low, column.high)]:
+            pieces[axis] = intervals
+    return [dict(zip(pieces, limits, strict=True)) for limits in product(*pieces.values())]
