@@ -1,13 +1,15 @@
 """The pool over MPI.
 
-No rank ever blocks inside MPI. Each wait polls, so that it can sleep instead of burning a core,
-see another rank's failure, and let Python handle signals.
+No rank waits inside MPI. Each wait polls, so that it can sleep instead of burning a core,
+see another rank's failure, and let Python handle signals. What must block, such as PETSc, is
+entered only after a `meet`.
 """
 
 import os
 import pickle
+import sys
 import time
-from collections import deque
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -15,11 +17,12 @@ from typing import Any
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.dispatch import RESULT, TASK, Dispatcher
 from mpimap.backends.launcher import launched_as
-from mpimap.backends.pool import Pool, Result, Task
-from mpimap.errors import InputError
+from mpimap.backends.pool import Pool, Result, Task, dearest_first
+from mpimap.errors import ConvergenceError, InputError, Stopped
 
-_TASK, _RESULT, _FAILURE = 1, 2, 3
+_GRACE_SECONDS = 300.0  # for the other ranks to notice a failure
 _SPIN_SECONDS = 2e-3  # most waits are shorter than the operating system's shortest sleep
 _abandoned: list[Any] = []  # buffers of unfinished operations, which MPI may still write to
 
@@ -30,103 +33,147 @@ def _mpi() -> Any:
     return MPI
 
 
+def own_communicator() -> Any:
+    """This rank alone, or None if the program has not started MPI."""
+    return _mpi().COMM_SELF if "mpi4py.MPI" in sys.modules and _mpi().Is_initialized() else None
+
+
 def launched_pool() -> Pool:
     """All the processes that the launcher started. A single one does not load MPI."""
-    tasks = launched_as()[1]
+    rank, tasks = launched_as()
     if tasks == 1:
         return Pool()
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")  # or each rank would parse on every core
     try:
         world = _mpi().COMM_WORLD
-    except (ImportError, RuntimeError) as error:
-        raise InputError(
-            f"started as {tasks} tasks, but mpi4py or its MPI library is missing"
-        ) from error
-    if world.size == 1:
-        raise InputError(
+    except (ImportError, RuntimeError):
+        fault = f"started as {tasks} tasks, but mpi4py or its MPI library is missing"
+    else:
+        if world.size > 1:
+            return MPIPool(world)
+        fault = (
             f"the launcher started {tasks} tasks, but each is rank 0 of 1: it does not match the "
             f"MPI library ({_mpi().get_vendor()[0]}). Use that library's own mpiexec, or "
             "srun --mpi=pmi2 for MPICH and srun --mpi=pmix for Open MPI"
         )
-    return MPIPool(world)
+    if rank:  # a failure here could make the launcher kill the first task before it explains
+        raise SystemExit(0)
+    raise InputError(fault)
 
 
-class _FailedElsewhere(Exception):
+class _FailedElsewhere(BaseException):
     """Unwinds this rank to its guard."""
 
 
 class _Member(Pool):
     """The team of a task that one rank does alone."""
 
-    def __init__(self, whole: Pool) -> None:
-        self._whole = whole
+    def __init__(self, parent: Pool) -> None:
+        self._parent = parent
 
     def pulse(self) -> None:
-        self._whole.pulse()
+        self._parent.pulse()
 
 
 class MPIPool(Pool):
     """Use it within `guard`."""
 
-    def __init__(self, comm: Any, whole: "MPIPool | None" = None) -> None:
+    def __init__(self, comm: Any, parent: Pool | None = None) -> None:
         self.comm, self.rank, self.size = comm, comm.rank, comm.size
-        self._given = comm
-        self._whole = whole or self
-        self._alarms: Any = None
-        self._serve: Callable[[], None] | None = None
-        self._teams: dict[int, Pool] = {1: _Member(self)}
+        self._parent = parent
+        self._votes: Any = parent and comm.Dup()
+        self._dissolved = False
+        self._dispatcher: Dispatcher | None = None
+        self._teams: dict[int, MPIPool] = {}
 
     @contextmanager
     def guard(self) -> Iterator[None]:
         # Private communicators keep a failed run's stray messages away from the caller's.
-        self.comm, self._alarms = self._given.Dup(), self._given.Dup()
-        self._teams = {1: _Member(self)}
-        failure: Exception | None = None
+        given = self.comm
+        self.comm, self._votes, self._alarms = given.Dup(), given.Dup(), given.Dup()
+        failure: BaseException | None = None
         try:
             yield
-            self._barrier()
         except _FailedElsewhere:
             pass
-        except Exception as error:
+        except BaseException as error:
             failure = error
-            others = (rank for rank in range(self.size) if rank != self.rank)
-            _abandoned.append([self._alarms.isend(None, rank, _FAILURE) for rank in others])
-        self._serve = None
-        failures = self._alarms.allgather(failure and _portable(failure))
-        culprits = [rank for rank, error in enumerate(failures) if error is not None]
-        for rank in culprits:
-            if rank != self.rank:
-                self._alarms.recv(source=rank, tag=_FAILURE)
+        failures = self._disband(failure)
+        for pool in self._family():
+            pool._votes.Free()
+            if not failures:  # otherwise operations may be pending on it
+                pool.comm.Free()
+        self.comm, self._teams, self._dissolved = given, {}, False
+        if failures:
+            culprit = min(failures, key=lambda rank: (isinstance(failures[rank], Stopped), rank))
+            raise failure if culprit == self.rank and failure else failures[culprit]
+
+    def _family(self) -> list["MPIPool"]:
+        return [self, *(pool for team in self._teams.values() for pool in team._family())]
+
+    def _disband(self, failure: BaseException | None) -> dict[int, BaseException]:
+        """Call the other ranks out of whatever they wait for, and learn who failed."""
+        others = [rank for rank in range(self.size) if rank != self.rank]
+        alarms = [self._alarms.isend(None, rank) for rank in others] if failure else []
+        votes = [pool._vote(False) for pool in self._family() if not pool._dissolved]
+        requests = [self._alarms.Ibarrier(), *(request for request, _ in votes)]
+        deadline = time.monotonic() + _GRACE_SECONDS
+
+        def give_up_in_time() -> None:
+            if failure and time.monotonic() > deadline:  # they are stuck inside a library
+                print(f"mpimap: rank {self.rank}: {failure}", file=sys.stderr, flush=True)
+                self._alarms.Abort(1)
+
+        self.wait(lambda: _mpi().Request.Testall(requests), give_up_in_time)
+        everyone = self._alarms.allgather(failure and _portable(failure, self.rank))
+        for rank in others:
+            if everyone[rank]:
+                self._alarms.recv(source=rank)
+        _mpi().Request.waitall(alarms)
         self._alarms.Free()
-        if culprits:
-            raise failure if culprits[0] == self.rank and failure else failures[culprits[0]]
-        for team in (self, *self._teams.values()):
-            if team.comm is not None:
-                team.comm.Free()
+        return {rank: error for rank, error in enumerate(everyone) if error}
+
+    def _vote(self, staying: bool) -> tuple[Any, Floats]:
+        ballot = np.array([float(staying)])
+        return self._votes.Iallreduce(_mpi().IN_PLACE, ballot, _mpi().MIN), ballot
+
+    def meet(self) -> None:
+        # No alarm ends this wait, or one rank could leave as another goes on. Instead, a rank
+        # that has left casts a last vote from its guard.
+        request, ballot = self._vote(True)
+        self.wait(request.Test, lambda: None)
+        if not ballot[0]:
+            self._dissolved = True
+            raise _FailedElsewhere
 
     def pulse(self) -> None:
-        if self._whole._alarms.Iprobe(tag=_FAILURE):
+        if self._parent:
+            self._parent.pulse()
+        elif self._alarms.Iprobe():
             raise _FailedElsewhere
-        if self._whole._serve:
-            self._whole._serve()
+        super().pulse()
+        if self._dispatcher:
+            self._dispatcher.serve()
 
-    def _until(self, ready: Callable[[], Any]) -> None:
+    def wait(self, ready: Callable[[], Any], meanwhile: Callable[[], None]) -> None:
+        """Every wait of this pool and its teams passes through here. Not collective."""
+        if isinstance(self._parent, MPIPool):
+            return self._parent.wait(ready, meanwhile)
         start = time.perf_counter()
         while not ready():
-            self.pulse()
+            meanwhile()
             if time.perf_counter() - start > _SPIN_SECONDS:
                 time.sleep(1e-4)
             else:
                 os.sched_yield()
+        return None
 
     def _finish(self, request: Any, *buffers: Any) -> None:
         try:
-            self._until(request.Test)
-        except Exception:
+            self.wait(request.Test, self.pulse)
+        except BaseException:
             _abandoned.append((request, buffers))
             raise
-
-    def _barrier(self) -> None:
-        self._finish(self.comm.Ibarrier())
 
     def _reduce(self, local: Floats, operation: Any) -> Floats:
         local = np.ascontiguousarray(local, float)
@@ -147,9 +194,18 @@ class MPIPool(Pool):
         self._finish(self.comm.Iallgatherv(own, (everything, counts)), own, everything)
         return [pickle.loads(part.data) for part in np.split(everything, np.cumsum(counts)[:-1])]
 
+    def broadcast(self, item: Result) -> Result:
+        packed = bytearray(b"" if self.rank else pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        length = int(self.max(np.array([len(packed)]))[0])
+        packed = packed or bytearray(length)
+        self._finish(self.comm.Ibcast(packed), packed)
+        return pickle.loads(packed) if self.rank else item
+
     def _team(self, group_size: int) -> Pool:
+        if group_size == 1:
+            return _Member(self)
         if group_size not in self._teams:
-            self._barrier()
+            self.meet()
             self._teams[group_size] = MPIPool(self.comm.Split(self.rank // group_size), self)
         return self._teams[group_size]
 
@@ -161,47 +217,47 @@ class MPIPool(Pool):
         group_size: int = 1,
         done: Callable[[Task, Result], None] | None = None,
     ) -> list[Result]:
-        team = self._team(group_size)
-        order = sorted(range(len(tasks)), key=lambda index: -costs[index] if costs else 0)
-        leaders = range(0, self.size, group_size)
-        # Every rank can work out each team's first task, so no team waits to begin.
-        waiting = deque(order[len(leaders) :])
-        own_team = self.rank // group_size
-        index = order[own_team] if own_team < len(order) else None
-        results: dict[int, Result] = {}
-
-        def record(index: int, result: Result) -> int | None:
-            results[index] = result
+        def finished(index: int, result: Result) -> None:
             if done:
                 done(tasks[index], result)
-            return waiting.popleft() if waiting else None
 
-        def serve() -> None:
-            while message := self.comm.improbe(tag=_RESULT):
-                leader, index, result = message.recv()
-                self.comm.send(record(index, result), leader, _TASK)
+        team, order = self._team(group_size), dearest_first(len(tasks), costs)
+        own_team = self.rank // group_size
+        index = order[own_team] if own_team < len(order) else None
+        leaders = range(0, self.size, group_size)
+        master = None if self.rank else Dispatcher(self.comm, order, leaders, finished)
+        self._dispatcher = master
+        sent = []
+        try:
+            while index is not None:
+                self.pulse()
+                result = work(tasks[index], team)
+                if master:
+                    master.record(index, result)
+                    master.serve()
+                    index = master.take()
+                elif team.rank == 0:
+                    sent.append(self.comm.isend((self.rank, index, result), 0, RESULT))
+                    self.wait(lambda: self.comm.Iprobe(0, TASK), self.pulse)
+                    index = self.comm.recv(source=0, tag=TASK)
+                index = team.broadcast(index)
+            if master:
+                self.wait(lambda: len(master.results) == len(tasks), self.pulse)
+            self.wait(lambda: _mpi().Request.Testall(sent), self.pulse)
+        except BaseException:
+            _abandoned.append((sent, master))
+            raise
+        finally:
+            self._dispatcher = None
+        return self.broadcast([master.results[k] for k in range(len(tasks))] if master else [])
 
-        self._serve = serve if self.rank == 0 else None
-        while index is not None:
-            result = work(tasks[index], team)
-            if self.rank == 0:
-                serve()
-                index = record(index, result)
-            elif team.rank == 0:
-                self._finish(self.comm.isend((self.rank, index, result), 0, _RESULT))
-                self._until(lambda: self.comm.Iprobe(0, _TASK))
-                index = self.comm.recv(source=0, tag=_TASK)
-            index = team.gather(index)[0]
-        if self.rank == 0:
-            self._until(lambda: len(results) == len(tasks))
-        self._serve = None
-        results = self.gather(results)[0]
-        return [results[index] for index in range(len(tasks))]
 
-
-def _portable(error: Exception) -> Exception:
-    """The error itself if it survives the trip to another rank; otherwise its text."""
+def _portable(error: BaseException, rank: int) -> BaseException:
+    """The error if it survives the trip to another rank, or else its text; with its origin."""
     try:
-        return pickle.loads(pickle.dumps(error))
+        copy = pickle.loads(pickle.dumps(error))
     except Exception:
-        return RuntimeError(f"{type(error).__name__}: {error}")
+        copy = RuntimeError(f"{type(error).__name__}: {error}")
+    if not isinstance(error, InputError | ConvergenceError | Stopped):
+        copy.add_note(f"On rank {rank}:\n{''.join(traceback.format_tb(error.__traceback__))}")
+    return copy

@@ -4,15 +4,18 @@ import numpy as np
 import petsc4py
 
 from mpimap.arrays import Floats
+from mpimap.backends.mpi import own_communicator
 from mpimap.backends.pool import Pool
 from mpimap.backends.solvers import Pattern, not_definite
 from mpimap.errors import ConvergenceError
 
-petsc4py.init(["mpimap", "-no_signal_handler"])  # checkpoints need the signals
+# PETSc's start is collective over its world, and not every rank of a program need come here.
+# Checkpoints need the signals.
+petsc4py.init(["mpimap", "-no_signal_handler"], comm=own_communicator())
 PETSc = __import__("petsc4py.PETSc").PETSc
 
 _LARGEST_SIMPLE_FACTOR = 20_000  # unknowns times bandwidth, below which CHOLMOD's set-up dominates
-_LARGEST_SOLID_FACTOR = 4000  # unknowns of a grid in three dimensions or more
+_LARGEST_SOLID_FACTOR = 6000  # unknowns of a grid in three dimensions or more
 
 
 class PETScSolver:
@@ -24,7 +27,9 @@ class PETScSolver:
         self._own_entries = (
             slice(None) if team.size == 1 else (start <= pattern.rows) & (pattern.rows < stop)
         )
-        self._meet()
+        team.meet()  # PETSc blocks inside MPI
+        if team.size > 1:
+            PETSc.garbage_cleanup(comm)  # a shared matrix is freed only by a collective call
         self._matrix = PETSc.Mat().create(comm)
         self._matrix.setSizes([(stop - start, pattern.size)] * 2)
         self._matrix.setType("aij")
@@ -64,17 +69,13 @@ class PETScSolver:
         if has_package and (shared or band > _LARGEST_SIMPLE_FACTOR):
             pc.setFactorSolverType(package)
 
-    def _meet(self) -> None:
-        """PETSc blocks inside MPI, so enter it only once the whole team is known to be coming."""
-        self._team.sum(np.zeros(1))
-
     def factor(self, entries: Floats) -> None:
-        self._meet()
+        self._team.meet()
         self._matrix.setValuesCOO(entries[self._own_entries])
 
     def solve(self, right_side: Floats) -> Floats:
         self._right_side.array[:] = right_side[self._own_rows]
-        self._meet()
+        self._team.meet()
         try:
             self._ksp.solve(self._right_side, self._solution)
         except PETSc.Error as error:

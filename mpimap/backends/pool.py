@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from mpimap.arrays import Floats
+from mpimap.backends.signals import raise_if_signalled
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -31,6 +32,13 @@ class Pool:
         """Every rank's item, in rank order."""
         return [local]
 
+    def broadcast(self, item: Result) -> Result:
+        """Rank 0's item."""
+        return item
+
+    def meet(self) -> None:
+        """Returns on all ranks or on none, so that a call that blocks in MPI may follow."""
+
     def map(
         self,
         work: Callable[[Task, "Pool"], Result],
@@ -45,13 +53,15 @@ class Pool:
         """
         results = []
         for task in tasks:
+            self.pulse()
             results.append(work(task, self))
             if done:
                 done(task, results[-1])
         return results
 
     def pulse(self) -> None:
-        """Called often by long computations, so that a busy master can hand out tasks."""
+        """Long computations call it often, to hand out tasks and notice a failure or signal."""
+        raise_if_signalled()
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -59,11 +69,15 @@ class Pool:
         yield
 
 
+def dearest_first(count: int, costs: Sequence[float] | None) -> list[int]:
+    return sorted(range(count), key=lambda task: 0 if costs is None else -costs[task])
+
+
 def share_by_cost(costs: Sequence[float], pool: Pool) -> list[int]:
     """This rank's tasks in a fixed, balanced split: for work whose state stays on its rank."""
     totals = [0.0] * pool.size
     own = []
-    for task in sorted(range(len(costs)), key=lambda task: -costs[task]):
+    for task in dearest_first(len(costs), costs):
         rank = totals.index(min(totals))
         totals[rank] += costs[task]
         if rank == pool.rank:

@@ -8,6 +8,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.fitting.limits import tensor_points, tensor_rule_fits
+from mpimap.fitting.memo import Memo, Step, Trail
 from mpimap.grids.levels import Level, active_axes, node_count
 from mpimap.grids.prior import Prior
 from mpimap.grids.rule import Rule, SampledRule
@@ -59,13 +60,20 @@ class Component:
     seconds: float
 
 
-def solve_grid(problem: Problem, level: Level, team: Pool, rank: int, final: bool) -> Component:
+def solve_grid(
+    problem: Problem,
+    level: Level,
+    team: Pool,
+    rank: int,
+    final: bool,
+    taken: Memo[list[Step]] | None = None,
+) -> Component:
     """Collective over the team. A `final` solution is checked, since it is a model by itself."""
     began = time.perf_counter()
     rule = problem.rule(level)
     load = problem.grids.load_on(problem.loads, level)
     space = GridSpace(level, load, problem.prior, rule, problem.solver, team)
-    integration = Integration(space, problem.memory)
+    integration = Integration(Trail(taken).retracing(space), problem.memory)
     steps: list[float] = []
     at, rule = integration.minimise(
         np.zeros(len(load)), rule, problem.tolerance, lambda at: steps.append(at.objective)
@@ -80,11 +88,23 @@ def solve_grid(problem: Problem, level: Level, team: Pool, rank: int, final: boo
 
 
 def solve_components(
-    problem: Problem, levels: list[Level], group_size: int, pool: Pool
+    problem: Problem,
+    levels: list[Level],
+    group_size: int,
+    pool: Pool,
+    solved: Memo[list[Component]] | None = None,
 ) -> list[Component]:
-    """Collective. The dearest grids go first."""
+    """Collective. The dearest grids go first, and those already `solved` not at all."""
+    memo = solved or Memo[list[Component]]([])
+    known = {component.level: component for component in memo.value}
+    rest = [level for level in levels if level not in known]
 
     def work(level: Level, team: Pool) -> Component:
         return solve_grid(problem, level, team, pool.rank, final=False)
 
-    return pool.map(work, levels, [problem.cost(level) for level in levels], group_size)
+    def done(_: Level, component: Component) -> None:
+        memo.keep([*memo.value, component])
+
+    costs = [problem.cost(level) for level in rest]
+    known |= zip(rest, pool.map(work, rest, costs, group_size, done), strict=True)
+    return [known[level] for level in levels]

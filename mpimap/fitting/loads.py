@@ -1,16 +1,20 @@
 """The one pass that bins all rows. Nothing after it depends on their number."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.domain import Domain, checked_batches
+from mpimap.fitting.domain import Batch, Domain
+from mpimap.fitting.passes import Tally, sweep
 from mpimap.fitting.rounding import Steps, spread
-from mpimap.fitting.survey import Tally
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.model.base import Base
 from mpimap.model.columns import to_unit
+
+_BLOCK_VALUES = 2**16  # they stay in the cache from one array operation to the next
 
 
 def bin_rows(
@@ -23,12 +27,20 @@ def bin_rows(
     pool: Pool,
 ) -> tuple[Floats, Tally]:
     """The mean of each hat over the rows. Collective."""
-    loads, tally = np.zeros(grids.size), Tally()
-    for batch in checked_batches(source, domain, pool):
-        weights, shrink = tally.add(batch)
-        if shrink != 1:
-            loads *= shrink
-        points = spread(batch.points, steps, domain, batch.positions, seed)
-        grids.bin(to_unit(base.columns, points)[0], weights, loads)
-    loads *= tally.share(source, pool)
-    return pool.sum(loads) / tally.sums[1], tally
+    block = _BLOCK_VALUES // len(domain.names)
+
+    def leg(batches: Iterator[Batch], tally: Tally, earlier: list[Floats]) -> list[Floats]:
+        (loads,) = earlier
+        for batch in batches:
+            weights, shrink = tally.add(batch)
+            if shrink != 1:
+                loads *= shrink
+            for start in range(0, len(weights), block):
+                own = slice(start, start + block)
+                points = spread(batch.points[:, own], steps, domain, batch.positions[own], seed)
+                grids.bin(to_unit(base.columns, points)[0], weights[own].copy(), loads)
+        return [pool.sum(loads * tally.share(pool))]
+
+    purpose = f"the loads on {grids.levels}"
+    tally, (loads,) = sweep(source, domain, purpose, [np.zeros(grids.size)], leg, pool)
+    return loads / tally.sums[1], tally

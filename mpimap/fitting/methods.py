@@ -8,6 +8,7 @@ from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.fitting.components import Component, Problem, solve_components, solve_grid
 from mpimap.fitting.journal import Journal
+from mpimap.fitting.memo import Memo, Step, Trail
 from mpimap.grids.levels import Level, bounding, combination_coefficients
 from mpimap.grids.rule import Rule
 from mpimap.grids.scattered import Grids
@@ -38,11 +39,13 @@ def solve(
     group_size: int,
     journal: Journal,
     pool: Pool,
+    solved: Memo[list[Component]] | None = None,
+    taken: Memo[list[Step]] | None = None,
 ) -> Solution:
-    """Collective."""
+    """Collective. `solved` and `taken` are a checkpoint's components and Newton steps."""
     if method == "full":
         with journal.phase("components", "solving the full grid"):
-            only = solve_grid(problem, levels[0], pool, 0, final=True)
+            only = solve_grid(problem, levels[0], pool, 0, final=True, taken=taken)
         exact = isinstance(problem.rule(only.level), TensorRule)
         results = (only.objective, only.log_normaliser, only.normaliser_error if exact else None)
         return Solution(
@@ -52,13 +55,18 @@ def solve(
     if method != "linear":
         wanted = list(combination_coefficients(levels))
         with journal.phase("components", f"solving {len(wanted)} component grids"):
-            components = solve_components(problem, wanted, group_size, pool)
+            components = solve_components(problem, wanted, group_size, pool, solved)
     with journal.phase("combine", f"combining them by the method {method}"):
-        return combine(problem, levels, components, method, pool)
+        return combine(problem, levels, components, method, pool, taken)
 
 
 def combine(
-    problem: Problem, levels: list[Level], components: list[Component], method: str, pool: Pool
+    problem: Problem,
+    levels: list[Level],
+    components: list[Component],
+    method: str,
+    pool: Pool,
+    taken: Memo[list[Step]] | None = None,
 ) -> Solution:
     """Any method but `full`, from the solved components. Collective."""
     basis = SparseBasis(levels, problem.prior)
@@ -71,12 +79,13 @@ def combine(
     classical = combination_coefficients(levels)
     weights = np.array([classical[component.level] for component in components], float)
     steps: list[float] = []
+    trail = Trail(taken)
 
     def minimise(
         space: RefinableSpace, start: Floats, rule: Rule, goal: float
     ) -> tuple[Iterate, Rule]:
         space.use(rule)
-        integration = Integration(space, problem.memory)
+        integration = Integration(trail.retracing(space), problem.memory)
         return integration.minimise(start, rule, goal, lambda at: steps.append(at.objective))
 
     def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, Rule, Floats]:

@@ -9,12 +9,15 @@ from mpimap.backends.solvers import resolve_solver
 from mpimap.backends.threads import one_thread
 from mpimap.errors import InputError
 from mpimap.fitting.domain import Domain
+from mpimap.fitting.evidence import summarise
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.methods import Solution, solve
+from mpimap.fitting.passes import Tally
 from mpimap.fitting.plan import Plan, make_plan
 from mpimap.fitting.pose import finish, independent_rows, pose, whole_loads
-from mpimap.fitting.survey import Tally
+from mpimap.fitting.resume import Loads, checkpointing
 from mpimap.grids.prior import Prior
+from mpimap.io.atomic import PathLike
 from mpimap.io.source import Source
 from mpimap.model.model import Model
 from mpimap.queries.density import Density
@@ -22,23 +25,35 @@ from mpimap.settings import Settings
 
 
 def fit(
-    source: Source, domain: Domain, settings: Settings, journal: Journal, pool: Pool
+    source: Source,
+    domain: Domain,
+    settings: Settings,
+    journal: Journal,
+    pool: Pool,
+    checkpoint: PathLike | None = None,
 ) -> Density:
     """Collective, within the pool's guard. Every rank gets the same density."""
     if settings.group_size > pool.size:
         raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
     solver = resolve_solver(settings.solver)
-    with one_thread(solver):
-        plan = make_plan(source, domain, settings, solver, journal, pool)
+    saving = checkpointing(checkpoint, source, domain, settings, journal, pool)
+    with one_thread(solver), saving as saved:
+        plan = saved.stage(
+            "plan", source, lambda rows: make_plan(rows, domain, settings, solver, journal, pool)
+        )
         with journal.phase("bin", "binning the rows"):
-            loads, tally = whole_loads(source, plan, settings, pool)
+            binned = saved.stage(
+                "loads", source, lambda rows: Loads(*whole_loads(rows, plan, settings, pool))
+            )
+        loads, tally = binned.values, binned.tally
         problem = pose(plan, loads, tally.prior_rows(source), settings, solver, journal, pool)
         method = "sparse" if settings.method == "auto" else settings.method
-        solution = solve(problem, plan.levels, method, settings.group_size, journal, pool)
+        memos = saved.memo("components"), saved.memo("steps")
+        solution = solve(problem, plan.levels, method, settings.group_size, journal, pool, *memos)
         model = finish(plan, solution, settings, journal, pool)
     report = _report(plan, solution, model, problem.prior, tally, tally.prior_rows(source))
     report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
-    return Density(model, report | {"seconds": journal.seconds()})
+    return Density(model, report | {"seconds": journal.seconds()}, summarise(plan))
 
 
 def _report(

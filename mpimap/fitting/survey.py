@@ -1,14 +1,15 @@
 """One pass over all rows, which counts them and keeps a sample of bounded size."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
-from mpimap.errors import InputError
-from mpimap.fitting.domain import Batch, Domain, checked_batches
+from mpimap.fitting.domain import Batch, Domain
+from mpimap.fitting.passes import Tally, sweep
 from mpimap.grids.compiled import kernel
 from mpimap.io.source import Source
 
@@ -26,53 +27,6 @@ def hashed_uniforms(positions: Ints, stream: int) -> Floats:
     return out
 
 
-class Tally:
-    """Sums of weights, kept relative to the largest so that log-weights cannot overflow."""
-
-    def __init__(self) -> None:
-        self.peak = -math.inf
-        self.sums = np.zeros(3)  # rows, weights, squared weights
-
-    def rescale(self, peak: float) -> float:
-        """Returns the factor by which earlier weights shrank."""
-        factor = math.exp(self.peak - peak) if peak > self.peak else 1.0
-        self.peak = max(peak, self.peak)
-        self.sums *= (1, factor, factor**2)
-        return factor
-
-    def add(self, batch: Batch) -> tuple[Floats, float]:
-        """The batch's relative weights, and the factor by which earlier ones shrank."""
-        count, logs = len(batch.positions), batch.log_weights
-        factor = self.rescale(0.0 if logs is None else float(logs.max()))
-        weights = np.ones(count) if logs is None else np.exp(logs - self.peak)
-        self.sums += count if logs is None else np.r_[count, weights.sum(), weights @ weights]
-        return weights, factor
-
-    def share(self, source: Source, pool: Pool) -> float:
-        """Sum over the ranks, and return the factor by which this rank's weights shrank."""
-        factor = self.rescale(float(pool.max(np.array([self.peak]))[0]))
-        self.sums = pool.sum(self.sums)
-        if not self.rows:
-            weighted = " whose weight is above zero" if source.weight_name else ""
-            raise InputError(f"{source.label} has no rows{weighted}")
-        return factor
-
-    @property
-    def rows(self) -> int:
-        return int(self.sums[0])
-
-    @property
-    def effective_rows(self) -> float:
-        """Kish's."""
-        return float(self.sums[1] ** 2 / self.sums[2])
-
-    def prior_rows(self, source: Source) -> float:
-        """The n of α/n. Weights count rows, but the scale of log-weights means nothing."""
-        if source.weights_are_logs:
-            return self.effective_rows
-        return float(self.sums[1] * math.exp(self.peak))
-
-
 @dataclass(frozen=True)
 class Survey:
     tally: Tally
@@ -82,20 +36,25 @@ class Survey:
 
 
 class _Reservoir:
-    """The rows of highest priority, weight / uniform (Duffield, Lund and Thorup's sampling)."""
+    """The rows of highest priority, weight / uniform (Duffield, Lund and Thorup's sampling).
 
-    def __init__(self, dimension: int, size: int) -> None:
-        self._size, self._least = size, -np.inf
-        self._held = 0
-        self._parts = [(np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty((0, dimension)))]
+    Each part holds some rows' log priorities, log weights, positions and values.
+    """
+
+    def __init__(self, first: list[Floats], size: int) -> None:
+        self._size, self._least = size, -math.inf
+        self._parts, self._held = [first], len(first[0])
 
     def add(self, batch: Batch, seed: int) -> None:
-        keys = -np.log(hashed_uniforms(batch.positions, seed))
-        if batch.log_weights is not None:
-            keys += batch.log_weights
-        kept = np.flatnonzero(keys >= self._least)
-        logs = np.zeros(len(kept)) if batch.log_weights is None else batch.log_weights[kept]
-        self._parts.append((keys[kept], logs, batch.positions[kept], batch.points.T[kept]))
+        uniforms = hashed_uniforms(batch.positions, seed)
+        if batch.log_weights is None:
+            kept = np.flatnonzero(uniforms <= math.exp(-self._least))
+            logs = np.zeros(len(kept))
+        else:
+            kept = np.flatnonzero(batch.log_weights - np.log(uniforms) >= self._least)
+            logs = batch.log_weights[kept]
+        keys = logs - np.log(uniforms[kept])
+        self._parts.append([keys, logs, batch.positions[kept], batch.points.T[kept]])
         self._held += len(kept)
         if self._held > 2 * self._size:
             self._least = np.partition(self.keys(), -self._size - 1)[-self._size - 1]
@@ -104,12 +63,12 @@ class _Reservoir:
     def keys(self) -> Floats:
         return np.concatenate([part[0] for part in self._parts])
 
-    def above(self, least: float) -> tuple[Floats, Floats, Ints, Floats]:
-        kept = self.keys() >= least
-        keys, logs, positions, rows = (
-            np.concatenate(parts).compress(kept, 0) for parts in zip(*self._parts, strict=True)
-        )
-        return keys, logs, positions, rows
+    def above(self, least: float) -> list[Floats]:
+        kept = [np.flatnonzero(part[0] >= least) for part in self._parts]
+        return [
+            np.concatenate([array.take(own, 0) for array, own in zip(arrays, kept, strict=True)])
+            for arrays in zip(*self._parts, strict=True)
+        ]
 
 
 def _threshold(keys: Floats, size: int, pool: Pool) -> float:
@@ -126,18 +85,24 @@ def _threshold(keys: Floats, size: int, pool: Pool) -> float:
 
 def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> Survey:
     """Collective. The sample does not depend on the number of ranks."""
-    tally, reservoir = Tally(), _Reservoir(len(domain.names), size)
-    for batch in checked_batches(source, domain, pool):
-        tally.add(batch)
-        reservoir.add(batch, seed % 2**31)
-    tally.share(source, pool)
+
+    def leg(batches: Iterator[Batch], tally: Tally, earlier: list[Floats]) -> list[Floats]:
+        reservoir = _Reservoir(earlier, size)
+        for batch in batches:
+            tally.add(batch)
+            reservoir.add(batch, seed % 2**31)
+        tally.share(pool)
+        least = -np.inf if tally.rows <= size else _threshold(reservoir.keys(), size, pool)
+        shares = pool.gather(reservoir.above(least))
+        return [np.concatenate(arrays) for arrays in zip(*shares, strict=True)]
+
+    empty = [np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty((0, len(domain.names)))]
+    purpose = f"a sample of {size} rows with seed {seed}"
+    tally, (keys, logs, positions, rows) = sweep(source, domain, purpose, empty, leg, pool)
     complete = tally.rows <= size
-    least = -np.inf if complete else _threshold(reservoir.keys(), size, pool)
-    shares = pool.gather(reservoir.above(least))
-    keys, logs, positions, rows = map(np.concatenate, zip(*shares, strict=True))
     if not complete:  # a light row that was kept stands for those that were not
         logs = np.maximum(logs, keys.min())
     order = np.argsort(positions)
     order = order[logs[order] > logs.max() - 70]  # single precision would see the rest as zero
-    points = np.ascontiguousarray(rows[order].T)
+    points = np.ascontiguousarray(rows.take(order, 0).T)
     return Survey(tally, points, np.exp(logs[order] - logs.max()), complete)

@@ -1,0 +1,52 @@
+"""The master's side of a map: which team does which task, and the results so far."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+TASK, RESULT = 1, 2  # message tags
+
+
+class Dispatcher:
+    """Runs on rank 0, between pieces of that rank's own work. Teams go by their leaders' ranks.
+
+    Each team starts on the task of its own number in `order`, without being told.
+    """
+
+    def __init__(
+        self, comm: Any, order: Sequence[int], leaders: range, done: Callable[[int, Any], None]
+    ) -> None:
+        self._comm, self._done = comm, done
+        self._waiting = deque(order[len(leaders) :])
+        self._plenty = 2 * len(leaders)
+        self._held = dict.fromkeys(leaders[1 : len(order)], 1)
+        self._arriving: list[Any] = []
+        self.results: dict[int, Any] = {}
+        for leader in self._held:
+            self._top_up(leader)
+
+    def take(self) -> int | None:
+        return self._waiting.popleft() if self._waiting else None
+
+    def _top_up(self, leader: int) -> None:
+        """A task in reserve spares a team the wait for a busy master, but unbalances the end."""
+        while self._held[leader] < (2 if len(self._waiting) >= self._plenty else 1):
+            index = self.take()
+            self._comm.send(index, leader, TASK)
+            self._held[leader] += 1
+
+    def record(self, index: int, result: Any) -> None:
+        self.results[index] = result
+        self._done(index, result)
+
+    def serve(self) -> None:
+        while message := self._comm.improbe(tag=RESULT):
+            self._arriving.append(message.irecv())
+        for request in list(self._arriving):
+            arrived, contents = request.test()
+            if arrived:
+                self._arriving = [other for other in self._arriving if other is not request]
+                leader, index, result = contents
+                self._held[leader] -= 1
+                self._top_up(leader)
+                self.record(index, result)
