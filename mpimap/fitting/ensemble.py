@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from mpimap.fitting.edges import calibrated
 from mpimap.fitting.ladder import Rung, climb
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import FOLDS, Sample
+from mpimap.fitting.stacking import stacked
 from mpimap.model.base import Base, Chart, chart_points
 from mpimap.model.columns import Column
 from mpimap.model.em import Rows, improve
@@ -20,12 +21,13 @@ from mpimap.model.mixture import Mixture, blend
 from mpimap.model.warp import Warp
 
 MEMBERS = 4
-LARGEST = 128
+LARGEST = 288
 SMALL = 600  # rows, below which one fold is too few to validate on
-LEAST_SHARE = 0.04
-SPREAD = 2.0
-POLISH = 6
-_FLOOR = 1e-11  # of a component's variance, in a chart whose data have a variance near 1
+TOLERANCE = 0.03
+PULLS = (0.3, 0.05)
+SPREAD = 1.5
+POLISH = 10
+CHARGE = 1.5
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,11 @@ class _View:
         single = points.clip(-1e6, 1e6).astype(np.float32)
         return single, np.broadcast_to(log_jacobian, single.shape[1])
 
-    def rows(self, chosen: Floats) -> Rows:
+    def rows(self, chosen: Floats, member: int) -> Rows:
         weights = (self.sample.weights[chosen] / self.sample.redundancy).astype(np.float32)
-        return Rows(self._mapped[0].compress(chosen, 1), weights, np.full(len(self.warps), _FLOOR))
+        return Rows(
+            self._mapped[0].compress(chosen, 1), weights, PULLS[member % 2] * len(self.warps)
+        )
 
     def log_jacobian(self, chosen: Floats) -> Floats:
         return self._mapped[1][chosen]
@@ -53,24 +57,14 @@ class _View:
 @dataclass(frozen=True)
 class _Member:
     chart: int
-    fold: int
+    number: int
     share: float
     mixture: Mixture
 
 
-def _stacked(logs: Floats, weights: Floats) -> Floats:
-    """The shares of the best blend of densities, given as (densities, rows) logarithms."""
-    densities = np.exp((logs - logs.max(0)).clip(-60))
-    shares = np.full(len(logs), 1 / len(logs))
-    for step in range(45):
-        shares *= densities @ (weights / (shares @ densities + 1e-30))
-        shares /= shares.sum()
-        if step >= 30:  # the slightest goes, one by one, and the rest take up its share
-            live = np.flatnonzero(shares[1:]) + 1
-            slight = live[np.argsort(shares[live])[: max(len(live) // 4, 1)]]
-            if len(live) > 1:
-                shares[slight[shares[slight] < LEAST_SHARE]] = 0
-    return shares / shares.sum()
+def optimism(warps: Sequence[Warp], size: float) -> float:
+    """Warps have seen the held-out rows, so their inner knots are charged as Akaike would."""
+    return CHARGE * sum(len(warp.knots) - 2 for warp in warps) / size
 
 
 class Ensemble:
@@ -95,7 +89,7 @@ class Ensemble:
 
         def ladder(task: tuple[int, int], team: Pool) -> list[Rung]:
             view, held = self._views[task[0]], sample.folds == task[1] % self.trials
-            rows = view.rows(~held), view.rows(held)
+            rows = view.rows(~held, task[1]), view.rows(held, task[1])
             return list(climb(*rows, circular, most, [seed, 2, *task], team))
 
         tasks = [(chart, member) for chart in range(len(charts)) for member in range(members)]
@@ -108,15 +102,19 @@ class Ensemble:
         held = [sample.folds == fold for fold in trials]
         product = Base(self._columns)
         logs = [np.hstack([product.logpdf(sample.points[:, rows]) for rows in held])]
+        logs[0] -= optimism([column.to_unit for column in self._columns], sample.size)
         recipes = []
         for chart, (view, own) in enumerate(zip(self._views, ladders, strict=True)):
             log_jacobian = np.hstack([view.log_jacobian(rows) for rows in held])
+            log_jacobian -= optimism(view.warps, sample.size)
             for height in range(max(map(len, own))):
                 rungs = [ladder[min(height, len(ladder) - 1)] for ladder in own]
                 by_fold = [_mean_density(rungs[fold :: self.trials]) for fold in trials]
                 logs.append(np.hstack(by_fold) + log_jacobian)
                 recipes.append((chart, rungs))
-        shares = _stacked(np.array(logs), np.hstack([sample.weights[rows] for rows in held]))
+        weights = np.hstack([sample.weights[rows] for rows in held])
+        costs = np.array([0, *(len(rungs[0].mixture.weights) for _, rungs in recipes)])
+        shares = stacked(np.array(logs), weights, costs, TOLERANCE / math.sqrt(sample.size))
         self._product_weight = max(shares[0], 1 / (sample.size + 20))
         shares = shares[1:] / shares[1:].sum() * (1 - min(self._product_weight, 0.99))
         self._members: list[_Member] = []
@@ -126,22 +124,20 @@ class Ensemble:
             # A recipe of little weight needs few members to average out their noise.
             count = min(math.ceil(share * SPREAD * len(rungs)), len(rungs))
             for number in (np.arange(count) + turn) % len(rungs):
-                self._members.append(_Member(chart, 0, share / count, rungs[number].mixture))
+                self._members.append(_Member(chart, number, share / count, rungs[number].mixture))
             turn += count
             if share and self.trials > 1:
                 for fold in trials:
                     self._by_fold.append(_Member(chart, fold, share, rungs[fold].mixture))
 
     def trial(self, fold: int) -> Base:
-        return self._assemble([m for m in self._by_fold or self._members if m.fold == fold])
+        return self._assemble([m for m in self._by_fold if m.number == fold] or self._members)
 
     def final(self) -> Base:
-        everything = [view.rows(self._sample.folds >= 0) for view in self._views]
-
         def polish(member: _Member, team: Pool) -> _Member:
-            rows = everything[member.chart]
+            rows = self._views[member.chart].rows(self._sample.folds >= 0, member.number)
             mixture = improve(member.mixture, rows, POLISH, len(rows), 0, team)
-            return _Member(member.chart, 0, member.share, mixture)
+            return replace(member, mixture=mixture)
 
         costs = [len(member.mixture.weights) for member in self._members]
         group_size = max(self._pool.size // len(costs), 1)

@@ -12,9 +12,16 @@ from mpimap.model.em import Rows, improve
 from mpimap.model.mixture import Mixture
 
 GROWTH = 1.5
-STEPS = 15
-PATIENCE = 2
+STEPS = 12
+PATIENT = 30
+MANY = 128
+STEEP = 0.03
 OFFSET = 0.8
+CAUTION = 1.0
+TRIES = 4
+FEW = 8
+TRY_STEPS = 8
+FIRST = 4
 _DOFS = np.array([3.0, 5, 8, 14, 30, 100, 500])
 
 
@@ -34,7 +41,9 @@ def _first(rows: Rows, circular: Floats) -> Mixture:
     turns = np.exp(2j * np.arctan(rows.points[circular])) @ rows.weights
     poles = np.zeros((1, d))
     poles[0, circular] = np.tan(np.angle(turns) / 2).clip(-1e6, 1e6)
-    return Mixture(np.ones(1), _dofs(d)[[3]], np.zeros((1, d)), np.eye(d)[None], poles, circular)
+    return Mixture(
+        np.ones(1), _dofs(d)[[FIRST]], np.zeros((1, d)), np.eye(d)[None], poles, circular
+    )
 
 
 def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
@@ -69,14 +78,20 @@ def _best_tails(mixture: Mixture, validation: Rows) -> Rung:
     ]
     logs = np.array([option.logpdf(validation.points) for option in options], float)
     changes = (logs - logs[0]) * validation.weights
-    best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))
+    best = int(np.argmax(changes.sum(1) - CAUTION * np.sqrt((changes**2).sum(1))))
     return Rung(options[best], logs[best])
 
 
 def batch_size(mixture: Mixture, rows: Rows) -> int:
     # Uneven weights make a batch worth fewer rows than it has.
-    thinning = len(rows) / float(rows.weights.sum())
+    thinning = len(rows) / rows.size
     return int(max(thinning * max(2000, 150 * len(mixture.weights)), len(rows) / 10))
+
+
+def _most_promising(mixtures: list[Mixture], training: Rows) -> Mixture:
+    few = Rows(training.points[:, :1000].copy(), training.weights[:1000], training.pull)
+    tried = [improve(mixture, few, TRY_STEPS, len(few), 0, Pool()) for mixture in mixtures]
+    return max(tried, key=lambda mixture: float(mixture.logpdf(few.points) @ few.weights))
 
 
 def climb(
@@ -95,6 +110,12 @@ def climb(
         floor = np.median(rung.held_out) - 50
         scores.append(float(np.maximum(rung.held_out, floor) @ validation.weights))
         count = len(mixture.weights)
-        if count >= most or len(scores) - 1 - np.argmax(scores) >= PATIENCE:
+        stale = len(scores) - 1 - np.argmax(scores) >= (2 if count <= PATIENT else 1)
+        slow = count >= MANY and scores[-1] - scores[-2] < STEEP * validation.size
+        if stale or slow or count >= most:
             return
-        mixture = _split(rung.mixture, min(int(np.ceil(count * GROWTH)), most), rng)
+        size = min(int(np.ceil(count * GROWTH)), most)
+        mixture = _split(rung.mixture, size, rng)
+        if size <= FEW:  # one unlucky split of few would leave two clusters under one component
+            others = (_split(rung.mixture, size, rng) for _ in range(TRIES - 1))
+            mixture = _most_promising([mixture, *others], training)

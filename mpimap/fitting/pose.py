@@ -99,5 +99,5 @@ def finish(
     if solution.normaliser_error is not None:
         return model
     with journal.phase("normalise", "normalising on fresh points"):
-        goal = 3e-5 if len(plan.domain.names) <= 3 else 9e-4
+        goal = 3e-5 if len(plan.domain.names) <= 3 else 1e-3
         return normalised(model, goal, int(2**23 * settings.effort), (settings.seed, 5), pool)

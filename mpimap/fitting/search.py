@@ -5,13 +5,14 @@ A *term* is a set of columns. It has one grid, with the same level on each of th
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from mpimap.backends.pool import Pool
 from mpimap.errors import ConvergenceError
 from mpimap.fitting.scout import Candidate, Scout
 from mpimap.fitting.smoothing import Attempt, Tuner
-from mpimap.grids.levels import Level, active_axes, covers, node_count, on_axes
+from mpimap.grids.levels import Level, active_axes, covers, maximal, node_count, on_axes
 from mpimap.grids.prior import Ends, Prior
 
 Term = tuple[int, ...]
@@ -19,8 +20,9 @@ Term = tuple[int, ...]
 START_LEVEL = 4
 _LEVELS = {1: range(10, 2, -1), 2: range(8, 2, -1), 3: range(5, 1, -1)}  # by the size of a term
 SIGNIFICANCE = 2.5
-WORTH = 0.1  # over √rows: a gain that is lost in the noise of any score
+WORTH = 3.0  # over rows^¾: a gain that is lost in the noise of any score
 SHARE = 0.05
+START = 1.0
 NODES = 17_000
 
 
@@ -60,7 +62,7 @@ def _paying(tuner: Tuner, best: Attempt, terms: list[Term], size: float) -> list
     ]
     if not ranked:
         return []
-    least = max(WORTH / math.sqrt(size), SHARE * max(ranked[0].gain, best.gain)) / effort
+    least = max(WORTH / size**0.75, SHARE * max(ranked[0].gain, best.gain)) / effort
     return [candidate for candidate in ranked if candidate.gain > least][
         : math.ceil(2 * d * effort)
     ]
@@ -74,7 +76,7 @@ def grow(tuner: Tuner, ends: Ends, size: float, rounds: int, say: Callable[[str]
     """Collective. `size` is the number of independent rows."""
     d = len(ends)
     singles = [on_axes(d, [axis], [START_LEVEL]) for axis in range(d)]
-    best = tuner.attempt(singles, tuner.allowed(Prior(10.0, 2.0**START_LEVEL, ends)), None)
+    best = tuner.attempt(singles, tuner.allowed(Prior(30.0, 2.0**START_LEVEL, ends)), None)
     if not best.values:
         raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
     start = best
@@ -82,15 +84,23 @@ def grow(tuner: Tuner, ends: Ends, size: float, rounds: int, say: Callable[[str]
         if not (paying := _paying(tuner, best, _terms(d, best.grids.levels), size)):
             break
         levels = best.grids.levels + [candidate.level for candidate in paying]
-        prior = best.prior
-        if best is start or paying[0].gain > best.gain:
-            beta = 2.0 ** (max(paying[0].level) + 1)
-            prior = tuner.allowed(Prior(paying[0].strength / 2, beta, ends))
-        grown = tuner.tune(tuner.attempt(levels, prior, best))
+        nodes = sum(map(node_count, maximal(levels)))
+        if afresh := best is start or paying[0].gain > best.gain:
+            # Below nodes / rows, a single row would raise a spike.
+            strength = max(paying[0].strength, START * nodes / size)
+            prior = Prior(strength, 2.0 ** (max(paying[0].level) + 1), ends)
+        else:
+            prior = replace(
+                best.prior, strength=best.prior.strength * (nodes / best.grids.size) ** 0.7
+            )
+        prior = tuner.allowed(prior)
+        grown = tuner.tune(tuner.attempt(levels, prior, best), afresh)
         say(f"{len(grown.grids.levels)} grids add {grown.gain:.4f} to the held-out score")
         if grown.gain <= best.gain + tuner.noise:
             break
-        best = grown
+        earlier, best = best, grown
+        if best.gain < earlier.gain + 4 * tuner.slight(best.gain):
+            break
     return best
 
 

@@ -1,7 +1,7 @@
 """The prior's strength and β for given grids, chosen by held-out likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from mpimap.model.objective import evaluate, newton
 from mpimap.model.sparse_space import SparseSpace
 from mpimap.settings import Settings
 
-_STRENGTHS = (1e-9, 30.0)
-_BETAS = (0.1, 3000.0)
-_MOST_FITS = 12
+_STRENGTHS = (1e-9, 100.0)
+_BETAS = (0.1, 4096.0)
+_MOST_FITS = 14
+SLIGHT = 0.04
 
 
 @dataclass(frozen=True)
@@ -75,34 +76,40 @@ class Tuner:
             gains.append(trial.gain(grids, values[-1], self.pool))
         return Attempt(grids, prior, values, float(np.mean(gains)))
 
-    def tune(self, best: Attempt) -> Attempt:
+    def tune(self, best: Attempt, with_beta: bool = True) -> Attempt:
         """A pattern search from an attempt's prior, on its grids. Collective."""
         if not best.values:
             return best
         # Fine detail feels strength / β², so β moves along the ridge that keeps that fixed.
-        moves = [(4.0, 1.0), (9.0, 3.0)]
+        moves = [(2.0, 1.0), (16.0, 4.0), (2.0, 1.0)][: 3 if with_beta else 1]
         if self.settings.alpha is not None:
             moves = [(1.0, 4.0 ** (1 / len(best.prior.ends)))]
-        tried = {best.prior}
-        for stronger, rougher in moves + moves[:1]:
-            for sign in (1, -1):
-                start = best
+        tried = [best.prior]
+        for stronger, rougher in moves:
+            start = best
+            for sign in (-1, 1) if best.gain > 0 else (1, -1):
                 while len(tried) <= _MOST_FITS:
-                    strength, beta = best.prior.strength, best.prior.beta
-                    moved = replace(best.prior, strength=strength * stronger**sign)
-                    prior = self.allowed(replace(moved, beta=beta * rougher**sign))
+                    old = best.prior
+                    prior = Prior(old.strength * stronger**sign, old.beta * rougher**sign, old.ends)
+                    prior = self.allowed(prior)
                     if any(_alike(prior, other) for other in tried):
                         break
-                    tried.add(prior)
+                    tried.append(prior)
                     attempt = self.attempt(best.grids.levels, prior, best)
-                    if attempt.gain <= best.gain + (0.2 * self.noise if sign < 0 else 0):
+                    # A weaker prior costs more to solve and to normalise, so it must clearly pay.
+                    clear = attempt.gain > best.gain + self.slight(best.gain)
+                    if clear or (sign > 0 and attempt.gain > best.gain):
+                        best = attempt
+                    if not clear:
                         break
-                    slight, best = attempt.gain < best.gain + 0.2 * self.noise, attempt
-                    if slight:
-                        break
+                    stronger = max(stronger, 4.0) if len(tried) > 2 else stronger
                 if best is not start:
                     break
         return best
+
+    def slight(self, gain: float) -> float:
+        """A change to a gain that is not worth further work."""
+        return (0.3 * self.noise + min(SLIGHT * abs(gain), 0.01)) / self.settings.effort
 
 
 def _alike(a: Prior, b: Prior) -> bool:

@@ -74,14 +74,14 @@ class AxisBasis:
 
     values: Floats  # (nodes, functions)
     dual: Floats  # (M + K/β²) · values; its transpose takes nodal values to coefficients
+    masses: Floats  # each function's ∫ f², with M lumped
 
 
-def _weighted(stencil: Floats, values: Floats) -> Floats:
-    """One axis's matrix times each column of `values`."""
-    product = stencil[::2, None] * values
-    product[1:] += stencil[1::2, None] * values[:-1]
-    product[:-1] += stencil[1::2, None] * values[1:]
-    return product
+def _matrix(level: int, beta: float) -> sparse.csr_array:
+    stencil = axis_stencil(level, beta)
+    return sparse.diags_array(
+        [stencil[1::2], stencil[::2], stencil[1::2]], offsets=[-1, 0, 1]
+    ).tocsr()
 
 
 @cache
@@ -95,8 +95,9 @@ def _hierarchical_hats(level: int, end: str) -> sparse.csr_array:
 
 @lru_cache(maxsize=32)
 def axis_basis(level: int, beta: float, end: str) -> AxisBasis:
-    hats, stencil = _hierarchical_hats(level, end), axis_stencil(level, beta)
-    gram = hats.T @ _weighted(stencil, hats.toarray())
+    hats, matrix = _hierarchical_hats(level, end), _matrix(level, beta)
+    gram = (hats.T @ (matrix @ hats)).toarray()
     root = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)[0]
     values = hats @ lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
-    return AxisBasis(values, _weighted(stencil, values))
+    masses = np.einsum("ij,ij->j", values, values) / len(values)
+    return AxisBasis(values, matrix @ values, masses)

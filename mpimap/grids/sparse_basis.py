@@ -6,6 +6,7 @@ share, and its squared norm is the prior's strength times a sum of squares.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,9 +14,27 @@ from mpimap.arrays import Floats, Ints
 from mpimap.grids.levels import Level, active_axes, below, maximal
 from mpimap.grids.prior import Prior, axis_size
 from mpimap.grids.scattered import Grids
-from mpimap.grids.tensor import apply_axes, apply_axes_transposed
+from mpimap.grids.tensor import apply_axes, apply_axes_transposed, outer
 
 EVERY_NODE = slice(None)
+
+
+@lru_cache(maxsize=256)
+def _increments(axes: tuple[tuple[int, str], ...]) -> tuple[Ints, Ints, Ints]:
+    """A grid's basis, split by the coarsest level that holds each function.
+
+    Returns each increment's size, and for each function its increment and its place in that.
+    Increments are in the order of `levels.below`.
+    """
+    sizes, increments, places = np.ones(1, np.intp), np.zeros(1, np.intp), np.zeros(1, np.intp)
+    for level, end in axes:
+        counts = np.diff([axis_size(entry, end) for entry in range(-1, level + 1)])
+        entries = np.repeat(np.arange(level + 1), counts)
+        offsets = np.arange(len(entries)) - (np.cumsum(counts) - counts)[entries]
+        sizes = np.outer(sizes, counts).ravel()
+        increments = np.add.outer(increments * (level + 1), entries).ravel()
+        places = (np.outer(places, counts[entries]) + offsets).ravel()
+    return sizes, increments, places
 
 
 class SparseBasis:
@@ -26,33 +45,34 @@ class SparseBasis:
         self.levels = maximal(levels)
         self.prior = prior
         self.size = 1
-        self._increments: dict[Level, Ints] = {}
+        self._starts: dict[Level, int] = {}
         self._indices: dict[Level, Ints] = {}
         for level in self.levels:
-            for part in below(level):
-                if any(part) and part not in self._increments:
-                    count = math.prod(s.stop - s.start for s in self._block(part, level))
-                    self._increments[part] = np.arange(self.size, self.size + count)
+            for part, count in zip(below(level), self._layout(level)[0].tolist(), strict=True):
+                if part not in self._starts and any(part):
+                    self._starts[part] = self.size
                     self.size += count
 
-    def _block(self, part: Level, level: Level) -> tuple[slice, ...]:
-        ends = self.prior.ends
-        return tuple(
-            slice(axis_size(part[axis] - 1, ends[axis]), axis_size(part[axis], ends[axis]))
-            for axis in active_axes(level)
+    def _layout(self, level: Level) -> tuple[Ints, Ints, Ints]:
+        return _increments(
+            tuple((level[axis], self.prior.ends[axis]) for axis in active_axes(level))
         )
 
     def indices(self, level: Level) -> Ints:
         """The coefficient of each of a grid's own basis functions."""
         if level not in self._indices:
-            shape = [axis_size(level[axis], self.prior.ends[axis]) for axis in active_axes(level)]
-            table = np.zeros(shape, np.intp)
-            for part in below(level):
-                if part in self._increments:
-                    view = table[self._block(part, level)]
-                    view[...] = self._increments[part].reshape(view.shape)
-            self._indices[level] = table.ravel()
+            _, increments, places = self._layout(level)
+            starts = np.array([self._starts.get(part, 0) for part in below(level)])[increments]
+            self._indices[level] = np.where(starts, starts + places, 0)
         return self._indices[level]
+
+    @cached_property
+    def masses(self) -> Floats:
+        """About ∫ f² over the cube, for each basis function f."""
+        masses = np.zeros(self.size)
+        for level in self.levels:
+            masses[self.indices(level)] = outer([axis.masses for axis in self.prior.bases(level)])
+        return masses
 
     def from_values(self, level: Level, values: Floats) -> Floats:
         """The coefficients of a function given at one grid's nodes."""

@@ -1,6 +1,7 @@
 """Expectation–maximisation for a Student mixture, in single precision for speed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mpimap.grids.compiled import inner_kernel, kernel, scratch
 from mpimap.model.mixture import Mixture
 from mpimap.model.student import BLOCK, block_terms, centre_block, factorise
 
-PULL = 0.3
+_LEAST_VARIANCE = 1e-11  # in a chart whose data have a variance near 1
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,11 @@ class Rows:
 
     points: Floats  # (dimension, count), float32
     weights: Floats  # float32; they sum to the effective number of rows
-    floors: Floats  # (dimension,) the least variance of a component
+    pull: float  # the rows that the prior on a component's shape is worth
+
+    @cached_property
+    def size(self) -> float:
+        return float(self.weights.sum(dtype=float))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -53,7 +58,6 @@ def _add_moments(
     circular: Floats,
     packed: tuple[Floats, ...],
     buffers: tuple[Floats, Floats, Floats],
-    masses: Floats,
     sums: Floats,
 ) -> None:
     poles, means = packed[0], packed[1]
@@ -71,40 +75,53 @@ def _add_moments(
                 share = term[i] * total[i]
                 mass += share
                 term[i] = share / spread[i]
-            masses[k] += mass
+            sums[k, 0, len(circular)] += mass
             centre_block(points, start, count, circular, poles[k], means[k], work)
             _add_products(term, work, count, sums[k])
 
 
 @kernel
-def moment_sums(
+def _expect(
     points: Floats,
-    weights: Floats,
+    row_weights: Floats,
     first: int,
     last: int,
     circular: Floats,
-    packed: tuple[Floats, ...],
+    poles: Floats,
+    weights: Floats,
+    dofs: Floats,
+    means: Floats,
+    scales: Floats,
 ) -> tuple[Floats, Floats]:
-    """Each component's mass, and the lower triangle of its Σ w · (x − mean, 1)(x − mean, 1)ᵀ.
+    """The scales' roots, and each component's Σ w · (x − mean, 1)(x − mean, 1)ᵀ, lower triangle.
 
-    There w is the row's weight, times its responsibility, times its expected precision.
+    There w is the row's weight, times its responsibility, times its expected precision. The free
+    corner [0, -1] holds the component's mass.
     """
-    components, d = packed[1].shape
+    components, d = means.shape
+    roots, whiteners, heights = factorise(scales, np.log(weights), dofs)
+    single = np.float32
+    packed = (
+        poles.astype(single),
+        means.astype(single),
+        whiteners.astype(single),
+        heights.astype(single),
+        ((dofs + d) / 2).astype(single),
+    )
     buffers = (
         scratch(d + 3, BLOCK, points),
         scratch(components, BLOCK, points),
         scratch(components, BLOCK, points),
     )
-    masses, sums = np.zeros(components), np.zeros((components, d + 1, d + 1))
-    _add_moments(points, weights, first, last, circular, packed, buffers, masses, sums)
-    return masses, sums
+    sums = np.zeros((components, d + 1, d + 1))
+    _add_moments(points, row_weights, first, last, circular, packed, buffers, sums)
+    return roots, sums
 
 
 @kernel
 def _maximise(
-    masses: Floats,
     sums: Floats,
-    floors: Floats,
+    total: float,
     roots: Floats,
     rate: float,
     pull: float,
@@ -118,7 +135,8 @@ def _maximise(
     weight of `pull` rows. That steadies small components without widening narrow ones.
     """
     components, d = means.shape
-    pooled, sizes, total = np.zeros((d, d)), np.ones(components), masses.sum()
+    sums *= total / sums[:, 0, d].sum()
+    pooled, sizes, masses = np.zeros((d, d)), np.ones(components), sums[:, 0, d]
     for k in range(components):
         reach = sums[k, d, d] + 1e-9
         for a in range(d):
@@ -135,7 +153,7 @@ def _maximise(
             for b in range(a + 1):
                 target = (sums[k, a, b] + pull * pooled[a, b] * sizes[k]) / (masses[k] + pull)
                 if a == b:  # single precision could otherwise leave a narrow ridge indefinite
-                    target = max(target * (1 + 1e-6), 0) + floors[a]
+                    target = max(target * (1 + 1e-6), 0) + _LEAST_VARIANCE
                 scales[k, a, b] += rate * (target - scales[k, a, b])
                 scales[k, b, a] = scales[k, a, b]
 
@@ -145,27 +163,17 @@ def improve(
 ) -> Mixture:
     """Take EM steps on successive batches of rows, from batch number `start`. Collective."""
     weights, means, scales = mixture.weights.copy(), mixture.means.copy(), mixture.scales.copy()
-    poles, *_, powers = mixture.packed(np.float32)
+    shapes = (mixture.circular, mixture.poles, weights, mixture.dofs, means, scales)
     batches = max(len(rows) // batch, 1)
-    total = float(rows.weights.sum())
     for step in range(steps):
         team.pulse()
         turn = (start + step) % batches
         begin, end = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
         # Ranks take whole blocks, so that single precision rounds alike on any number of them.
         blocks = team.share(-(-(end - begin) // BLOCK))
-        first, last = begin + BLOCK * blocks.start, begin + BLOCK * blocks.stop
-        roots, whiteners, heights = factorise(scales, np.log(weights), mixture.dofs)
-        packed = (poles, *(part.astype(np.float32) for part in (means, whiteners, heights)), powers)
-        own = moment_sums(
-            rows.points, rows.weights, first, min(last, end), mixture.circular, packed
-        )
-        masses, sums = map(team.sum, own)
-        if batches > 1:
-            gain = total / masses.sum()
-            masses *= gain
-            sums *= gain
+        first, last = begin + BLOCK * blocks.start, min(begin + BLOCK * blocks.stop, end)
+        roots, sums = _expect(rows.points, rows.weights, first, last, *shapes)
         # The last steps on batches average, which removes most of the batches' noise.
         rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
-        _maximise(masses, sums, rows.floors, roots, rate, PULL, weights, means, scales)
+        _maximise(team.sum(sums), rows.size, roots, rate, rows.pull, weights, means, scales)
     return replace(mixture, weights=weights, means=means, scales=scales).recentred()

@@ -17,7 +17,7 @@ from mpimap.model.objective import Iterate
 
 Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
-_PLAIN_ITERATIONS = 20
+_PLAIN_ITERATIONS = 40
 
 
 class SparseSpace:
@@ -35,7 +35,7 @@ class SparseSpace:
         self.grids = Grids(basis.levels)
         self.forcing = 0.01  # the most of the squared residual that a step may leave
         self._solver = solver
-        self._prior_suffices = self.strength > 0.05
+        self._prior_suffices = self.strength > 1e-3
         self.use(rule)
 
     def use(self, rule: Rule) -> None:
@@ -102,9 +102,9 @@ class SparseSpace:
             return image + self.strength * vector - moments * (moments @ vector)
 
         step, residual = np.zeros_like(gradient), -gradient
-        # A strong prior is most of H. It is a multiple of the identity, and needs no solves.
+        # Under a strong prior H is nearly diagonal in this basis, and the solves can be spared.
         if self._prior_suffices:
-            scale = 1 / (self.strength + 1)
+            scale = 1 / (self.strength + self.basis.masses)
             self._prior_suffices = _conjugate_gradients(
                 hessian,
                 lambda vector: scale * vector,
