@@ -1,7 +1,7 @@
 """From the estimator's arrays, frames and parameters to a source and a domain."""
 
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
 from mpimap.fitting.domain import Domain
 from mpimap.io.memory import ArraySource
-from mpimap.io.readers.table import listing, positional_name
+from mpimap.io.readers.table import positional_name
 from mpimap.io.source import Bounds
+from mpimap.queries.arguments import places
 
 
 def _is_frame(X: Any) -> bool:
@@ -89,7 +90,7 @@ def shared_source(
 ) -> ArraySource:
     """This rank's part of the rows of all ranks. Collective."""
     idle = pool.size > 1 and (X is None or np.shape(X)[:1] == (0,))
-    rows = np.empty((0, 0)) if idle else as_rows(X)
+    rows: Any = np.empty((0, 0)) if idle else as_rows(X)
     weight_name, weights = _weighting(sample_weight, log_weight)
     layout = tuple(rows.columns) if _is_frame(rows) else rows.shape[1]
     shares = pool.gather((len(rows), rows[:1], layout, weight_name))
@@ -109,16 +110,11 @@ def shared_source(
     return _source(rows, weight_name, [] if idle else weights, list(map(str, names)), first)
 
 
-def _axis(names: Sequence[str], key: Any, parameter: str) -> int:
-    if isinstance(key, str) and key in names:
-        return names.index(key)
-    if (
-        isinstance(key, Integral)
-        and not isinstance(key, bool)
-        and -len(names) <= int(key) < len(names)
-    ):
-        return int(key) % len(names)
-    raise InputError(f"{parameter}: no column {key!r}; the columns are {listing(names)}")
+def _axes(names: Sequence[str], keys: Any, parameter: str) -> list[int]:
+    try:
+        return places(names, keys)
+    except InputError as error:
+        raise InputError(f"{parameter}: {error}") from None
 
 
 def _is_pair(value: Any) -> bool:
@@ -140,13 +136,10 @@ def _bounds(bounds: Any, names: Sequence[str]) -> dict[int, Bounds]:
     for key, pair in bounds.items():
         if pair is not None and not _is_pair(pair):
             raise InputError(f"the bounds of column {key!r} must be (low, high), not {pair!r}")
-    return {
-        _axis(names, key, "bounds"): (None, None) if pair is None else (pair[0], pair[1])
-        for key, pair in bounds.items()
-    }
+    pairs = [(None, None) if pair is None else (pair[0], pair[1]) for pair in bounds.values()]
+    return dict(zip(_axes(names, bounds, "bounds"), pairs, strict=True))
 
 
 def domain_of(source: ArraySource, bounds: Any, periodic: Any) -> Domain:
-    keys = [periodic] if np.isscalar(periodic) else [] if periodic is None else periodic
-    axes = [_axis(source.names, key, "periodic") for key in keys]
+    axes = [] if periodic is None else _axes(source.names, periodic, "periodic")
     return Domain.of(source, _bounds(bounds, source.names), axes)

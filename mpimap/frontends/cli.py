@@ -1,5 +1,8 @@
 """The `mpimap` program."""
 
+import atexit
+import errno
+import gc
 import os
 import signal
 import sys
@@ -10,7 +13,7 @@ from importlib import import_module
 from io import StringIO
 
 from mpimap.backends.launcher import launched_as
-from mpimap.errors import ConvergenceError, InputError
+from mpimap.errors import ConvergenceError, InputError, Stopped
 from mpimap.frontends.parser import parse
 
 COLLECTIVE = ("fit", "compare")  # the commands in which every rank takes part
@@ -37,19 +40,34 @@ def _run(options: Namespace, master: bool) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     # BLAS reads this as it loads, and would start a thread per core on every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The libraries leave many lasting objects. Sweeping them is a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     master = launched_as()[0] == 0
     try:
         if options := _options(sys.argv[1:] if arguments is None else arguments, master):
             _run(options, master)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
         # Python flushes once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        if error.errno == errno.EPIPE:
+            return 128 + signal.SIGPIPE
+        if master:
+            print(f"mpimap: cannot write: {error.strerror}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except (InputError, ConvergenceError) as error:
+    except (InputError, ConvergenceError, Stopped) as error:
         if master:
             print(f"mpimap: {error}", file=sys.stderr)
+        if isinstance(error, Stopped):
+            return 75  # EX_TEMPFAIL, on which a job script requeues
         return 2 if isinstance(error, InputError) else 1
+    except Exception:
+        if master:  # every rank has the same error, and one traceback is enough
+            raise
+        return 1
     return 0

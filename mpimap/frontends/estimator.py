@@ -46,6 +46,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
     effort : scales the work of the search for a base and for grids
     memory : GB that a rank may spend on grids and quadrature
     group_size : how many ranks share each component grid
+    checkpoint : a file in which `fit` saves its progress, and from which it resumes
     comm : an mpi4py communicator. `fit` is then collective, and each rank passes its own rows.
 
     Attributes
@@ -70,12 +71,14 @@ class MAPDensity(DensityMixin, BaseEstimator):
         effort: float = 1.0,
         memory: float = 4.0,
         group_size: int = 1,
+        checkpoint: Any = None,
         comm: Any = None,
     ) -> None:
         self.method, self.level, self.alpha, self.beta = method, level, alpha, beta
         self.base, self.boundary, self.bounds, self.periodic = base, boundary, bounds, periodic
         self.solver, self.random_state, self.comm = solver, random_state, comm
         self.effort, self.memory, self.group_size = effort, memory, group_size
+        self.checkpoint = checkpoint
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None
@@ -92,7 +95,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
             support = np.array([domain.low, domain.high, domain.periodic]).tobytes()
             if len(set(pool.gather((settings, support)))) > 1:
                 raise InputError("the ranks were given different parameters")
-            self.density_ = fit(source, domain, settings, Journal(), pool)
+            self.density_ = fit(source, domain, settings, Journal(), pool, self.checkpoint)
         self.objective_ = self.density_.report["objective"]
         return self
 

@@ -78,8 +78,8 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
     )
     yield (
         "smoothing",
-        f"{alpha} and {beta}: the prior correlates the correction over "
-        f"{1 / report['beta']:.2g} of the unit interval that each column is mapped to",
+        f"{alpha} and {beta}: the prior's weight, and the inverse of its correlation length, "
+        f"which is {1 / report['beta']:.2g} with each column mapped onto [0, 1]",
     )
     if scores := report["held_out"]:
         gain = scores["final"] - scores["base"]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def write_csv(stream: TextIO, names: Sequence[str], blocks: Iterable[Floats]) ->
     )
     first = next(texts, "")  # bad input is most often found here, before anything is written
     # Quotes keep a name in one cell where semicolons, tabs or blanks would split it.
-    quoting = csv.QUOTE_MINIMAL if all(map(str.isidentifier, names)) else csv.QUOTE_ALL
+    quoting: Any = csv.QUOTE_MINIMAL if all(map(str.isidentifier, names)) else csv.QUOTE_ALL
     csv.writer(stream, quoting=quoting, lineterminator="\n").writerow(distinct(map(inert, names)))
     stream.write(first)
     stream.writelines(texts)

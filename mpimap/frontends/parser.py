@@ -157,6 +157,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a density to data; runs under mpirun too", model=False)
     fit.add_argument("-o", "--output", required=True, metavar="MODEL.h5")
+    fit.add_argument("--checkpoint", metavar="FILE", help="save progress here, and resume from it")
     fit.add_argument("--json", action="store_true", help="print the report as JSON")
     add_fit_options(fit)
 

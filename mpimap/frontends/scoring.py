@@ -6,8 +6,8 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.domain import Domain, checked_batches
-from mpimap.fitting.survey import Tally
+from mpimap.fitting.domain import Batch, Domain, checked_batches
+from mpimap.fitting.passes import Tally, sweep
 from mpimap.io.source import Source
 from mpimap.queries.density import Density
 
@@ -25,13 +25,16 @@ def log_densities(density: Density, source: Source) -> Iterator[Floats]:
 
 
 def mean_log_density(density: Density, source: Source) -> float:
-    tally, total, impossible = Tally(), 0.0, False
-    for batch in checked_batches(source, unbounded(source), Pool()):
-        weights, shrinkage = tally.add(batch)
-        logs = density.logpdf(batch.points.T)
-        # Kept apart, since a weight that underflows would turn −inf into NaN.
-        impossible |= bool(np.isneginf(logs).any())
-        if not impossible:
-            total = total * shrinkage + weights @ logs
-    tally.share(source, Pool())
-    return -np.inf if impossible else float(total / tally.sums[1])
+    def add_up(batches: Iterator[Batch], tally: Tally, _: list[Floats]) -> list[Floats]:
+        total, impossible = 0.0, False
+        for batch in batches:
+            weights, shrinkage = tally.add(batch)
+            logs = density.logpdf(batch.points.T)
+            # Kept apart, since a weight that underflows would turn −inf into NaN.
+            impossible |= bool(np.isneginf(logs).any())
+            if not impossible:
+                total = total * shrinkage + weights @ logs
+        return [np.array(-np.inf if impossible else total)]
+
+    tally, (total,) = sweep(source, unbounded(source), "a score", [], add_up, Pool())
+    return float(total / tally.sums[1])

@@ -1,27 +1,36 @@
 """`mpimap fit`."""
 
 import json
+import os
 from argparse import Namespace
 
 from mpimap.backends.mpi import launched_pool
+from mpimap.backends.signals import stopping_on_signals
+from mpimap.errors import InputError
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.pipeline import fit
 from mpimap.frontends.commands.inputs import domain_of, settings_of, source_of
 from mpimap.frontends.explanation import summary
 from mpimap.frontends.outputs import check_model_output
 from mpimap.frontends.progress import progress
+from mpimap.io.checkpoint import remove_drafts
 
 
 def run(options: Namespace) -> None:
     pool = launched_pool()
     master = pool.rank == 0
-    with pool.guard():
+    with stopping_on_signals(), pool.guard():
         settings = settings_of(options)
         if master:
             check_model_output(options.output, options.data)
+        if master and options.checkpoint:
+            if os.path.realpath(options.checkpoint) == os.path.realpath(options.output):
+                raise InputError(f"{options.output} cannot be both the model and the checkpoint")
+            remove_drafts(options.output)
         source = source_of(options)
         with progress(source.summary, master and not options.quiet) as say:
-            density = fit(source, domain_of(options, source), settings, Journal(say), pool)
+            domain = domain_of(options, source)
+            density = fit(source, domain, settings, Journal(say), pool, options.checkpoint)
         if master:
             density.save(options.output)
     if master and options.json:

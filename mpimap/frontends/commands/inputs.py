@@ -67,8 +67,6 @@ def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[i
             low, high = (number(side) if side.strip() else None for side in sides.split(":"))
         except ValueError:
             raise InputError(f"{option} {text}: write it as a=0:1, a=0: or 0:1") from None
-        if not (-math.inf if low is None else low) < (math.inf if high is None else high):
-            raise InputError(f"{option} {text}: the bounds must increase")
         axes = [axis_of(names, name, option)] if name else range(len(names))
         result |= dict.fromkeys(axes, (low, high))
     return result

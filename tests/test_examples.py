@@ -1,0 +1,93 @@
+"""The code in the manual runs, and the worked examples give the answers that they state."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas
+import pytest
+from scipy.integrate import quad
+
+import mpimap
+
+ROOT = Path(__file__).parents[1]
+pytest.importorskip("matplotlib")
+
+
+def blocks(page, heading=""):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    text = text.split(f"## {heading}")[1].split("\n## ")[0] if heading else text
+    found = re.findall(r"^```(\w[\w ]*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert found
+    return found
+
+
+@pytest.fixture
+def follow(cli):
+    """Runs a page or one section of it, and gives the variables of its Python."""
+    Path("tests").symlink_to(ROOT / "tests")
+
+    def run(page, heading=""):
+        variables = {}
+        for language, code in blocks(page, heading):
+            if language == "python":
+                exec(code, variables)
+            elif language == "sh":
+                for line in code.replace("\\\n", "").splitlines():
+                    program, *arguments = shlex.split(line)
+                    done = cli(*arguments)
+                    assert (program, done.status) == ("mpimap", 0), done.err
+        return variables
+
+    return run
+
+
+def test_a_table_of_measurements(follow):
+    follow("examples.md", "A table")
+    short = pandas.read_csv("short.csv").iloc[0]
+    assert short["probability"] == pytest.approx(97 / 272, abs=0.02)
+    assert short["lower"] < 97 / 272 < short["upper"]
+    assert pandas.read_csv("waits.csv")["waiting"].mean() == pytest.approx(81, abs=2)
+    assert len(pandas.read_csv("scores.csv")) == 272
+
+
+def test_an_mcmc_chain(follow):
+    found = follow("examples.md", "An MCMC chain")
+    assert found["posterior"].bounds[2] == (0, None)
+    assert found["means"] == pytest.approx([0.7, 0.3, 0.1], abs=0.01)
+    assert found["heavy"] == pytest.approx(np.exp(-3), abs=0.015)
+    edge = pandas.read_csv("mass.csv").iloc[0]
+    assert (edge["mass"], edge["density"]) == pytest.approx((0, 10), rel=0.25)
+
+
+def test_a_biased_simulation(follow):
+    def profile(phi):
+        return 10 * np.sin(phi) ** 2 + 3 * np.sin(phi)
+
+    follow("examples.md", "A biased")
+    right, left = (quad(lambda x: np.exp(-profile(x) / 2.494), a, a + np.pi)[0] for a in (0, np.pi))
+    exact = 2.494 * np.log(left / right)
+    assert f"be {exact:.2f} kJ/mol" in (ROOT / "docs/examples.md").read_text(encoding="utf-8")
+    assert pandas.read_csv("state.csv")["free_energy"][0] == pytest.approx(exact, abs=0.2)
+    table = pandas.read_csv("profile.csv")
+    assert np.std(table["free_energy"] - profile(table["phi"])) < 0.5
+    assert "#! SET periodic_psi true" in Path("fes.dat").read_text()
+
+
+def test_the_command_line_page(follow):
+    follow("cli.md")
+    assert len(pandas.read_csv("draws.csv")) == 100_000
+    assert pandas.read_csv("waiting.csv")["waiting"].tolist() == list(range(40, 101))
+
+
+def test_the_python_page(follow):
+    assert follow("python.md")["density"].columns == ("eruptions", "waiting")
+
+
+@pytest.mark.slow
+def test_the_python_page_under_mpi(python, tmp_path):
+    ((_, code),) = blocks("python.md", "Under MPI")
+    done = python("-m", "mpi4py", "-c", code, ranks=2)
+    assert done.status == 0, done.err
+    assert mpimap.load(tmp_path / "model.h5").report["rows"] == 4000
