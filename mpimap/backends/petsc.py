@@ -65,6 +65,7 @@ class PETScSolver:
         if PETSc.Options().hasName("pc_type"):
             return
         pc.setType("cholesky")
+        pc.setFactorPivot(1e-300)  # PETSc's threshold is absolute, and a tail's pivots are tiny
         band = pattern.size * int((pattern.rows - pattern.columns).max())
         if has_package and (shared or band > _LARGEST_SIMPLE_FACTOR):
             pc.setFactorSolverType(package)
