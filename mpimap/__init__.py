@@ -11,7 +11,11 @@ _HOMES = {
     "Density": "queries.density",
     "InputError": "errors",
     "MAPDensity": "frontends.estimator",
+    "distances": "queries.distances",
+    "dual_objective": "fitting.dual",
     "load": "queries.density",
+    "project": "fitting.projection",
+    "reproducing_kernel": "fitting.dual",
 }
 __all__ = list(_HOMES)
 

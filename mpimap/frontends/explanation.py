@@ -69,6 +69,11 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
         given = ", ".join(f"{listing([name])} = {at:g}" for name, at in density.given.items())
         part = f"a conditional, given {given}," if given else "a marginal"
         yield "derived", f"{part} of the fit below, to {listing(report['columns'])}"
+    if "divergence" in report:
+        grid = f"method {report['method']} at level {report['settings']['level']}"
+        yield "projection", f"of a known density, by the {grid}"
+        yield "divergence", f"{report['divergence']:.3g} (Kullback–Leibler)"
+        return
     yield "data", _rows(report)
     yield "base", f"{report['base']}: {_BASES[report['base']]}, which the grids correct"
     yield "method", f"{report['method']}: {_METHODS[report['method']]}"
@@ -128,6 +133,6 @@ def explanation(density: Density) -> str:
         textwrap.fill(text, 100, initial_indent=f"{topic:12}", subsequent_indent=" " * 12)
         for topic, text in _facts(density)
     ]
-    if components := density.report["components"]:
+    if components := density.report.get("components"):
         lines += ["", *_component_table(components)]
     return "\n".join(lines)

@@ -56,7 +56,7 @@ def _add_rows(add: Any, kt: bool = True) -> None:
     add("--burn-in", type=float, default=0, metavar="B", help="rows, or a share, to drop per file")
 
 
-def add_fit_options(parser: argparse.ArgumentParser) -> None:
+def add_fit_options(parser: argparse.ArgumentParser, one_method: bool = True) -> None:
     _add_data(parser)
     add = parser.add_argument_group("support").add_argument
     add("--bounds", action="append", default=[], metavar="[A=]LOW:HIGH", help="repeatable")
@@ -65,8 +65,10 @@ def add_fit_options(parser: argparse.ArgumentParser) -> None:
         "the method; what is left out is chosen from the data"
     ).add_argument
     for name, choices in CHOICES.items():
-        add(f"--{name}", type=str.lower, choices=choices, default=getattr(Settings, name))
-    add("--level", type=int, metavar="N", help="the level of the combination scheme")
+        if one_method or name != "method":
+            add(f"--{name}", type=str.lower, choices=choices, default=getattr(Settings, name))
+    if one_method:
+        add("--level", type=int, metavar="N", help="the level of the combination scheme")
     add("--alpha", type=float, metavar="A", help="the prior's weight")
     add("--beta", type=float, metavar="B", help="the prior's inverse length")
     add("--seed", type=int, default=Settings.seed, metavar="S")
@@ -165,6 +167,15 @@ def build_parser() -> argparse.ArgumentParser:
     info.add_argument("--json", action="store_true", help="print the report as JSON")
     info.add_argument("--plot", metavar="FILE", help="draw the scheme of component grids")
     _add_queries(command)
+
+    compare = command("compare", "the methods side by side; runs under mpirun too", model=False)
+    add = compare.add_argument
+    add("--levels", default="2:5", metavar="FIRST:LAST", help="or one level (default: 2:5)")
+    add("--no-full", action="store_true", help="leave out the full grid, which is the dearest")
+    add("--plot", metavar="FILE", help="default: compare.png, numbered if that name is taken")
+    _add_table(compare)
+    add_fit_options(compare, one_method=False)
+    compare.set_defaults(method="sparse", level=None)
     return parser
 
 
