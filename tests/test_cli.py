@@ -13,7 +13,10 @@ import numpy as np
 import pytest
 
 import mpimap
+from mpimap.backends.pool import Pool
+from mpimap.backends.signals import stopping_on_signals
 from mpimap.frontends import progress
+from mpimap.frontends.interrupts import interruptible
 from mpimap.grids.compiled import announcing_compilation
 
 DATA = Path(__file__).parent / "data" / "bimodal_2d.csv"
@@ -181,6 +184,22 @@ def test_an_endless_sample_streams_and_ends_quietly(cli, normal_fit, ending):
             process.stdout.close()
         errors = process.communicate(timeout=60)[1]
     assert (process.returncode, errors) == (128 + ending, b"")
+
+
+@pytest.mark.parametrize("several_ranks", [False, True])
+def test_ctrl_c_is_known_in_any_disguise(several_ranks):
+    previous, stages = signal.signal(signal.SIGINT, signal.default_int_handler), []
+    with pytest.raises(KeyboardInterrupt), interruptible(several_ranks), stopping_on_signals():
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise SystemError from None
+        stages.append("went on to the next pulse")
+        Pool().pulse()
+    assert bool(stages) == several_ranks
+    for number in (signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, previous)
 
 
 def test_under_mpiexec_things_are_said_once(python, tmp_path):

@@ -63,13 +63,16 @@ def test_an_mcmc_chain(follow):
 
 def test_a_biased_simulation(follow):
     def profile(phi):
-        return 10 * np.sin(phi) ** 2 + 3 * np.sin(phi)
+        return 10 * np.cos(phi) ** 2 + 3 * np.sin(phi)
 
     follow("examples.md", "A biased")
     right, left = (quad(lambda x: np.exp(-profile(x) / 2.494), a, a + np.pi)[0] for a in (0, np.pi))
     exact = 2.494 * np.log(left / right)
     assert f"be {exact:.2f} kJ/mol" in (ROOT / "docs/examples.md").read_text(encoding="utf-8")
-    assert pandas.read_csv("state.csv")["free_energy"][0] == pytest.approx(exact, abs=0.2)
+    _, phi, _, bias = np.loadtxt("COLVAR").T
+    counted = 2.494 * np.log(np.divide(*np.bincount(phi > 0, np.exp(bias / 2.494))))
+    assert counted == pytest.approx(5.29, abs=0.005)
+    assert pandas.read_csv("state.csv")["free_energy"][0] == pytest.approx(counted, abs=0.1)
     table = pandas.read_csv("profile.csv")
     assert np.std(table["free_energy"] - profile(table["phi"])) < 0.5
     assert "#! SET periodic_psi true" in Path("fes.dat").read_text()

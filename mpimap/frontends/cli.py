@@ -14,6 +14,7 @@ from io import StringIO
 
 from mpimap.backends.launcher import launched_as
 from mpimap.errors import ConvergenceError, InputError, Stopped
+from mpimap.frontends.interrupts import interruptible
 from mpimap.frontends.parser import parse
 
 COLLECTIVE = ("fit", "compare")  # the commands in which every rank takes part
@@ -46,8 +47,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     master = launched_as()[0] == 0
     try:
         if options := _options(sys.argv[1:] if arguments is None else arguments, master):
-            _run(options, master)
-        sys.stdout.flush()
+            with interruptible(launched_as()[1] > 1):
+                _run(options, master)
+        print(end="", flush=True)
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.ENOSPC):
             raise

@@ -44,8 +44,8 @@ def axes_of(density: Density, ranges: Mapping[str, Bounds], reach: float = math.
             margin = 0.05 * (high - low)
             low, high = _closed(ranges.get(name, (None, None)), (low - margin, high + margin))
             low, high, whole = max(low, least), min(high, most), False
-        if not low < high:
-            raise InputError(f"the range of column {name!r} is empty, or holds none of its mass")
+        if not 0 < float(high) - float(low) < math.inf:
+            raise InputError(f"the range of column {name!r} is too wide, or holds none of its mass")
         axes.append(Axis(name, float(low), float(high), whole))
     return axes
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from mpimap.model.columns import wrap
 from mpimap.queries.density import Density
 
 _MOST_DOTS = 3000
+_CEILING = 15  # in kT
 _GREY = "#d4d4d4"
 
 
@@ -65,39 +67,48 @@ def corner(
     spans = axes_of(density, ranges or {}, np.inf if kt else 1.0)
     spans = [replace(span, periodic=False) for span in spans]  # a picture has both of its edges
     d, points = len(spans), points or 100
-    levels = np.asarray(MaxNLocator(12).tick_values(0, ceiling or 15 * (kt or 1)))
     rows = rows and rows.wrapped(density, spans)
     dots = rows.dots() if rows else None
+    pairs = {
+        (i, j): _pair(density.marginal([j, i]), [spans[j], spans[i]], points, kt)
+        for j, i in combinations(range(d), 2)
+    }
+    top = ceiling or (_CEILING * kt if kt else np.inf)
     with style():
         side = 1.5 + max(1.5 * d, 2.6)
         figure = Figure(figsize=(side, side if d > 1 else 0.7 * side))
         grid = figure.add_gridspec(d, d, wspace=0.07, hspace=0.07)
-        for i, j in zip(*map(np.ndarray.tolist, np.tril_indices(d)), strict=True):
-            axes = figure.add_subplot(grid[i, j])
-            if i == j:
-                line = Surface.of_logs(density.marginal([i]), [spans[i]], 3 * points, confidence)
-                histogram = rows.histogram(i, spans[i]) if rows else None
-                _diagonal(axes, line.converted(kt), histogram, kt)
-                axes.set_ylim(0, min(axes.get_ylim()[1], levels[-1] if kt else np.inf))
-            else:
-                pair = density.marginal([j, i])
-                surface = Surface.of_logs(pair, [spans[j], spans[i]], points)
-                if kt:
-                    filled = _landscape(axes, surface.converted(kt), levels)
-                else:
-                    _contours(axes, surface, pair.levels([0.95, 0.68]))
-                if dots is not None:
-                    _scatter(axes, dots[j], dots[i])
+        panels = {(i, j): figure.add_subplot(grid[i, j]) for i in range(d) for j in range(i + 1)}
+        for k, span in enumerate(spans):
+            line = Surface.of_logs(density.marginal([k]), [span], 3 * points, confidence)
+            histogram = rows.histogram(k, span) if rows else None
+            _diagonal(panels[k, k], line.converted(kt), histogram, kt)
+            panels[k, k].set_ylim(0, min(1.06 * panels[k, k].dataLim.y1, top) or None)
+        if kt and pairs:
+            highest = max(energy.values.max() for energy, _ in pairs.values())
+            levels = MaxNLocator(12).tick_values(0, ceiling or min(highest, top) or top)
+            spare = figure.add_subplot(grid[0, -1], frame_on=False, xticks=[], yticks=[])
+            filled = [_landscape(panels[at], pair[0], levels) for at, pair in pairs.items()]
+            place = spare.inset_axes((0.1, 0.25, 0.85, 0.06))
+            figure.colorbar(filled[0], place, orientation="horizontal", label=_energy(kt))
+        for (i, j), (surface, heights) in pairs.items():
+            if heights is not None:
+                _contours(panels[i, j], surface, heights)
+            if dots is not None:
+                _scatter(panels[i, j], dots[j], dots[i])
+        for (i, j), axes in panels.items():
             _frame(axes, spans, i, j, kt)
         figure.align_labels()
         _legend(figure, d, rows is not None, confidence, kt)
-        if kt and d > 1:
-            bar = figure.add_subplot(
-                grid[0, -1], visible=True, frame_on=False, xticks=[], yticks=[]
-            )
-            place = bar.inset_axes((0.1, 0.25, 0.85, 0.06))
-            figure.colorbar(filled, place, orientation="horizontal", label=_energy(kt))
     return figure
+
+
+def _pair(
+    pair: Density, spans: list[Axis], points: int, kt: float | None
+) -> tuple[Surface, Floats | None]:
+    """The free energy; or the log density, with the heights of its contours."""
+    logs = Surface.of_logs(pair, spans, points)
+    return (logs.converted(kt), None) if kt else (logs, pair.levels([0.95, 0.68]))
 
 
 def _energy(kt: float) -> str:
@@ -131,7 +142,7 @@ def _contours(axes: Any, logs: Surface, heights: Floats) -> None:
     axes.contour(*logs.nodes, values, levels, colors=INK, linewidths=0.8, linestyles="-", zorder=3)
 
 
-def _landscape(axes: Any, energy: Surface, levels: Floats) -> Any:
+def _landscape(axes: Any, energy: Surface, levels: Any) -> Any:
     axes.contour(*energy.nodes, energy.values.T, levels, colors="white", linewidths=0.25)
     return axes.contourf(*energy.nodes, energy.values.T, levels, cmap="viridis")
 
@@ -154,19 +165,29 @@ def _frame(axes: Any, spans: list[Axis], i: int, j: int, kt: float | None) -> No
     axes.tick_params(direction="in", top=i != j, right=i != j, length=3)
     axes.tick_params(labelbottom=i == d - 1, labelleft=j == 0)
     if i == d - 1:
-        axes.set_xlabel(label(spans[j].name))
+        _name(axes.xaxis, spans[j].name)
         axes.tick_params("x", labelrotation=45 if d > 2 else 0)
     if i != j:
         axes.set_ylim(spans[i].low, spans[i].high)
-        axes.set_ylabel(label(spans[i].name) if j == 0 else "")
+        if j == 0:
+            _name(axes.yaxis, spans[i].name)
     elif d == 1 or (kt and i == 0):
         axes.set_ylabel(_energy(kt) if kt else "density")
     elif kt:
         axes.tick_params(left=False, right=True, labelright=True)
     else:
         axes.set_yticks([])
-    axes.xaxis.offsetText.set_visible(i == d - 1)
-    axes.yaxis.offsetText.set_visible(j == 0)
+    axes.xaxis.offsetText.set_visible(False)
+    axes.yaxis.offsetText.set_visible(i == j == 0)
+
+
+def _name(ruler: Any, name: str) -> None:
+    """The ticks' common factor and offset go under the name, since panels leave them no room."""
+    formatter = ruler.get_major_formatter()
+    formatter.set_locs(ruler.get_majorticklocs())
+    scale = formatter.get_offset()
+    times = "× " if scale[:1].isdigit() else ""
+    ruler.set_label_text(label(name) + (f"\n({times}{scale})" if scale else ""))
 
 
 def _legend(figure: Figure, d: int, rows: bool, confidence: float | None, kt: float | None) -> None:
@@ -180,6 +201,6 @@ def _legend(figure: Figure, d: int, rows: bool, confidence: float | None, kt: fl
     if rows:
         handles.append(Line2D([], [], ls="", marker=".", ms=4, color="0.35", label="data"))
     if handles and d == 1:
-        figure.axes[0].legend(handles=handles, fontsize=8)
+        figure.legend(handles=handles, loc="lower right", bbox_to_anchor=(0.92, 0.87), ncols=2)
     elif handles:
         figure.legend(handles=handles, loc="upper right", bbox_to_anchor=(0.9, 0.88), fontsize=8)

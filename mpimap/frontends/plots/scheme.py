@@ -17,7 +17,7 @@ _MOST_NUMBERED = 60
 
 
 def scheme(report: dict[str, Any]) -> Figure:
-    if not report["components"]:
+    if not report.get("components"):
         raise InputError(f"this fit, by the method {report['method']}, has no component grids")
     levels = np.array([component["levels"] for component in report["components"]])
     coefficients = np.array([component["coefficient"] for component in report["components"]])
