@@ -6,7 +6,7 @@ import numpy as np
 
 from mpimap.backends.pool import Pool
 from mpimap.fitting.domain import Domain
-from mpimap.fitting.ensemble import Ensemble
+from mpimap.fitting.ensemble import Ensemble, optimism
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import Sample
 from mpimap.model.base import Base
@@ -38,10 +38,9 @@ def uniform_on(domain: Domain) -> Bases:
     return Bases("uniform", Base(_columns(domain, maps)), None, ())
 
 
-def _margins(sample: Sample, domain: Domain, rows: np.ndarray) -> list[Margin]:
-    weights, size = sample.weights[rows], sample.size * float(rows.mean())
+def _margins(sample: Sample, domain: Domain) -> list[Margin]:
     supports = zip(sample.points, domain.low, domain.high, domain.periodic, strict=True)
-    return [Margin(values[rows], weights, size, *support) for values, *support in supports]
+    return [Margin(values, sample.weights, sample.size, *support) for values, *support in supports]
 
 
 def _held_out_score(bases: list[Base], sample: Sample) -> float:
@@ -50,12 +49,12 @@ def _held_out_score(bases: list[Base], sample: Sample) -> float:
         held = sample.folds == fold
         logs = base.logpdf(sample.points[:, held])
         score += np.maximum(logs, np.median(logs) - 50) @ sample.weights[held]
-    return float(score)
+    return float(score / sample.weights[sample.folds < len(bases)].sum())
 
 
 def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) -> Bases:
     """Collective."""
-    margins = _margins(sample, domain, sample.folds >= 0)
+    margins = _margins(sample, domain)
     products = {
         "uniform": Base(_columns(domain, [margin.box() for margin in margins])),
         "marginals": Base(_columns(domain, [margin.distribution() for margin in margins])),
@@ -70,12 +69,11 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
     trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
     if kind == "auto":
         scores = {"mixture": _held_out_score(trials, sample)}
-        # A product has seen the held-out rows, so it is charged for its knots as Akaike would.
-        held = sample.weights[sample.folds < len(trials)].sum()
-        for name, base in products.items():
-            knots = sum(len(column.to_unit.knots) for column in base.columns) * (name != "uniform")
-            charge = 2 * knots * held / sample.size
-            scores[name] = _held_out_score([base] * len(trials), sample) - charge
+        # On an open side the uniform base's box is drawn around the held-out rows too.
+        for name in ("marginals", "uniform") if domain.closed else ("marginals",):
+            maps = [column.to_unit for column in products[name].columns]
+            scores[name] = _held_out_score([products[name]] * len(trials), sample)
+            scores[name] -= 2 * optimism(maps, sample.size)
         kind = max(scores, key=lambda name: scores[name])
     if kind == "mixture":
         return Bases(kind, ensemble.final(), None, tuple(trials))

@@ -43,16 +43,26 @@ class Margin:
         """Quantiles at evenly spaced normal scores, and their shares."""
         pieces = max(round(self.size ** (1 / 3) / 1.5), 2)
         if self.periodic:
-            shares = np.arange(1, pieces + 1) / (pieces + 1)
-        else:
-            reach = -ndtri(_END_ROWS / (self.size + 2 * _END_ROWS + 3))
-            shares = ndtr(np.linspace(-reach, reach, pieces + 1))
+            return self._circle_knots(pieces + 1)
+        reach = -ndtri(_END_ROWS / (self.size + 2 * _END_ROWS + 3))
+        shares = ndtr(np.linspace(-reach, reach, pieces + 1))
         knots = self.quantiles(shares)
         kept = np.r_[True, np.diff(knots) > 0] & (self.low < knots) & (knots < self.high)
         if kept.sum() < 2:  # nearly all the weight is on one value
             ends = self._table[1][[0, -1]]
             return ends[0] + (ends[1] - ends[0]) * np.array([1e-3, 1 - 1e-3]), shares[[0, -1]]
         return knots[kept], shares[kept]
+
+    def _circle_knots(self, pieces: int) -> tuple[Floats, Floats]:
+        """A circle has no tails, but may have gaps: its pieces are even in mass plus length."""
+        shares, values = np.r_[0, self._table[0], 1], np.r_[self.low, self._table[1], self.high]
+        lengths = (values - self.low) / (self.high - self.low)
+        cuts = 2 * np.arange(1, pieces) / pieces
+        floor = _END_ROWS / (self.size + _END_ROWS)
+        places = shares + lengths
+        return np.interp(cuts, places, values), np.interp(
+            cuts, places, shares + floor * (lengths - shares)
+        )
 
     def _level_knots(self, distances: Floats, shares: Floats) -> int:
         """How many knots next to a bound lie where the density is level, within its noise."""
@@ -77,6 +87,8 @@ class Margin:
         """The distribution function, mixed with a share `evenness` of a straight line."""
         knots, shares = self._knots
         line = np.interp(knots, knots[[0, -1]], shares[[0, -1]])
+        if self.periodic:
+            line = (knots - self.low) / (self.high - self.low)
         kept = slice(self.piled[0], len(knots) - self.piled[1])
         knots, shares = knots[kept], (shares + evenness * (line - shares))[kept]
         closed = np.r_[self.low > -np.inf, np.ones(len(knots), bool), self.high < np.inf]

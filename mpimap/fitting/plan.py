@@ -73,7 +73,7 @@ def make_plan(
     with journal.phase("search", "choosing the grids and the smoothing"):
         trials = make_trials(sample, bases, settings.effort, settings.seed, pool)
         tuner = Tuner(trials, settings, found.tally.prior_rows(source), solver, pool)
-        best = _search(tuner, ends_of(domain, settings), bases.kind, sample.size, journal)
+        best = _search(tuner, ends_of(domain, settings), bases.kind, sample, journal)
     alone = float(np.mean([trial.base_score - trial.log_mass for trial in trials]))
     held_out = {"base": alone, "final": alone + best.gain}
     return Plan(domain, bases, best.grids.levels, found, sample, best.prior, held_out)
@@ -84,13 +84,17 @@ def _on_every_axis(settings: Settings) -> bool:
     return settings.method == "full" or settings.boundary == "zero"
 
 
-def _search(tuner: Tuner, ends: Ends, kind: str, size: float, journal: Journal) -> Attempt:
+def _search(tuner: Tuner, ends: Ends, kind: str, sample: Sample, journal: Journal) -> Attempt:
     settings, d = tuner.settings, len(ends)
     if settings.level:
         return climb_levels(tuner, ends, [scheme(d, settings.level, settings, kind)])
     if not _on_every_axis(settings):
         return grow(
-            tuner, ends, size, round(_ROUNDS[kind] + np.log2(max(settings.effort, 1))), journal.say
+            tuner,
+            ends,
+            sample,
+            round(_ROUNDS[kind] + np.log2(max(settings.effort, 1))),
+            journal.say,
         )
     schemes = [scheme(d, 1, settings, kind)]
     for level in range(2, 11):

@@ -111,7 +111,7 @@ def prepare(found: Survey, domain: Domain, label: str, seed: int) -> Sample:
     points, weights, firsts = _merged(domain.wrapped(found.points), found.weights)
     if found.tally.rows > len(points):
         _refuse_degenerate(points, domain.names, label)
-    steps = [find_steps(values) for values in points]
+    steps = [find_steps(values, weights) for values in points]
     blocks, redundancy = np.arange(len(weights)), 1.0
     if (copies := copies_by_chance(points, weights, steps, 2**17 + len(found.weights))) is not None:
         points, weights = points.repeat(copies, 1), (weights / copies).repeat(copies)

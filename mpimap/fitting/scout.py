@@ -53,27 +53,27 @@ class Scout:
     def candidates(self, levels: list[Level]) -> list[Candidate]:
         """For nested levels, the finest first."""
         alone, finest = Pool(), Grids(levels[:1])
-        slopes, variances = np.zeros((2, len(levels), len(_STRENGTHS)))
+        sums = np.zeros((3, len(levels), len(_STRENGTHS)))
         for trial, (masses, fresh_masses) in zip(self._tuner.trials, self._masses, strict=True):
-            moments = trial.rule.moments(finest, masses)
-            descent = trial.training.load(finest, alone) - moments
-            held_out = trial.validation.load(finest, alone) - trial.fresh.moments(
-                finest, fresh_masses
-            )
+            loads = [trial.rule.moments(finest, masses), trial.fresh.moments(finest, fresh_masses)]
+            loads += [trial.training.load(finest, alone), trial.validation.load(finest, alone)]
             for k, level in enumerate(levels):
-                moments, descent, held_out = (
-                    restrict(load, levels[max(k - 1, 0)], level)
-                    for load in (moments, descent, held_out)
-                )
+                loads = [restrict(load, levels[max(k - 1, 0)], level) for load in loads]
+                fitted, fresh, training, validation = loads
                 means = [_local_mean(entry) for entry in level if entry]
                 for column, strength in enumerate(_STRENGTHS):
-                    step = descent / (moments + strength / node_count(level))
-                    step -= step @ moments
-                    slopes[k, column] += held_out @ step
-                    variances[k, column] += (step * moments) @ apply_axes(means, step)
-        count = len(self._masses)
-        slopes, variances = slopes / count, np.abs(variances) / count + 1e-300
-        significance = slopes / np.sqrt(variances * self._tuner.noise)
+                    step = (training - fitted) / (fitted + strength / node_count(level))
+                    step -= step @ fitted
+                    squares = step * apply_axes(means, step)
+                    sums[:, k, column] += (
+                        step @ (validation - fresh),
+                        squares @ fresh,
+                        squares @ validation,
+                    )
+        slopes, variances, seen = sums / len(self._masses)
+        variances = np.abs(variances) + 1e-300
+        # One held-out row that falls on a training row makes a large slope, but a large spread too.
+        significance = slopes / np.sqrt(np.maximum(variances, seen) * self._tuner.noise)
         length = (slopes / variances).clip(0.1, 2)
         gains = length * slopes - length**2 * variances / 2
         # A step that is best shortened shows that the prior should be stronger.

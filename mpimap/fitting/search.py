@@ -10,17 +10,18 @@ from itertools import combinations
 
 from mpimap.backends.pool import Pool
 from mpimap.errors import ConvergenceError
+from mpimap.fitting.sample import Sample
 from mpimap.fitting.scout import Candidate, Scout
 from mpimap.fitting.smoothing import Attempt, Tuner
 from mpimap.grids.levels import Level, active_axes, covers, maximal, node_count, on_axes
-from mpimap.grids.prior import Ends, Prior
+from mpimap.grids.prior import MAX_BASIS_LEVEL, Ends, Prior
 
 Term = tuple[int, ...]
 
 START_LEVEL = 4
 _LEVELS = {1: range(10, 2, -1), 2: range(8, 2, -1), 3: range(5, 1, -1)}  # by the size of a term
 SIGNIFICANCE = 2.5
-WORTH = 3.0  # over rows^¾: a gain that is lost in the noise of any score
+WORTH = 3.0
 SHARE = 0.05
 START = 1.0
 NODES = 17_000
@@ -37,15 +38,28 @@ def _terms(dimension: int, levels: Sequence[Level]) -> list[Term]:
     return [*combinations(range(dimension), 1), *combinations(range(dimension), 2), *triples]
 
 
-def _paying(tuner: Tuner, best: Attempt, terms: list[Term], size: float) -> list[Candidate]:
+def _least_gain(size: float, tuner: Tuner) -> float:
+    """Less is lost in the noise of any score, and not worth a grid's cost."""
+    return WORTH / size**0.75 / tuner.settings.effort**0.5
+
+
+def _paying(tuner: Tuner, best: Attempt, sample: Sample) -> list[Candidate]:
     """The best grid of each term that is likely to pay, the best first. Collective."""
     d, effort = len(best.prior.ends), tuner.settings.effort
+    size, terms = sample.size, _terms(d, best.grids.levels)
+    # No cell should be finer than a recording step. About half of a column's values are in its tails.
+    finest = [
+        max(step.count.bit_length() - 2, 2) if step else MAX_BASIS_LEVEL for step in sample.steps
+    ]
     most_nodes = min(max(8 * size, 300), NODES * effort, tuner.settings.memory * 2e4)
     scout = Scout(tuner, best)
 
     def best_grid(term: Term, team: Pool) -> Candidate | None:
-        levels = [on_axes(d, term, [entry] * len(term)) for entry in _LEVELS[len(term)]]
-        levels = [level for level in levels if node_count(level) <= most_nodes]
+        levels = [
+            on_axes(d, term, [min(entry, finest[axis]) for axis in term])
+            for entry in _LEVELS[len(term)]
+        ]
+        levels = [level for level in dict.fromkeys(levels) if node_count(level) <= most_nodes]
         levels = [new for new in levels if not any(covers(old, new) for old in best.grids.levels)]
         found = scout.candidates(levels) if levels else []
         found = [candidate for candidate in found if candidate.significance > SIGNIFICANCE]
@@ -62,7 +76,7 @@ def _paying(tuner: Tuner, best: Attempt, terms: list[Term], size: float) -> list
     ]
     if not ranked:
         return []
-    least = max(WORTH / size**0.75, SHARE * max(ranked[0].gain, best.gain)) / effort
+    least = max(_least_gain(size, tuner), SHARE * max(ranked[0].gain, best.gain) / effort)
     return [candidate for candidate in ranked if candidate.gain > least][
         : math.ceil(2 * d * effort)
     ]
@@ -72,16 +86,18 @@ def _within(part: Candidate, whole: Candidate) -> bool:
     return set(active_axes(part.level)) < set(active_axes(whole.level))
 
 
-def grow(tuner: Tuner, ends: Ends, size: float, rounds: int, say: Callable[[str], None]) -> Attempt:
-    """Collective. `size` is the number of independent rows."""
-    d = len(ends)
+def grow(
+    tuner: Tuner, ends: Ends, sample: Sample, rounds: int, say: Callable[[str], None]
+) -> Attempt:
+    """Collective."""
+    d, size = len(ends), sample.size
     singles = [on_axes(d, [axis], [START_LEVEL]) for axis in range(d)]
     best = tuner.attempt(singles, tuner.allowed(Prior(30.0, 2.0**START_LEVEL, ends)), None)
     if not best.values:
         raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
     start = best
     for _ in range(rounds):
-        if not (paying := _paying(tuner, best, _terms(d, best.grids.levels), size)):
+        if not (paying := _paying(tuner, best, sample)):
             break
         levels = best.grids.levels + [candidate.level for candidate in paying]
         nodes = sum(map(node_count, maximal(levels)))
@@ -96,7 +112,7 @@ def grow(tuner: Tuner, ends: Ends, size: float, rounds: int, say: Callable[[str]
         prior = tuner.allowed(prior)
         grown = tuner.tune(tuner.attempt(levels, prior, best), afresh)
         say(f"{len(grown.grids.levels)} grids add {grown.gain:.4f} to the held-out score")
-        if grown.gain <= best.gain + tuner.noise:
+        if grown.gain <= best.gain + _least_gain(size, tuner) / 2:
             break
         earlier, best = best, grown
         if best.gain < earlier.gain + 4 * tuner.slight(best.gain):
