@@ -8,7 +8,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, share_by_cost
 from mpimap.grids.levels import Level, node_count
-from mpimap.grids.rule import Rule
+from mpimap.grids.rule import Rule, SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
 from mpimap.grids.tensor import apply_axes, apply_axes_transposed
@@ -18,6 +18,7 @@ from mpimap.model.objective import Iterate
 Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
 _PLAIN_ITERATIONS = 40
+_BLOCK = 2**13  # points at which all members of a span are tabulated at once
 
 
 class SparseSpace:
@@ -156,7 +157,7 @@ class SpanSpace:
         kept = spectrum > 1e-12 * len(members)
         # Rows of `mixing` combine the members into an orthonormal set.
         self.mixing = (vectors[:, kept] / np.sqrt(spectrum[kept])).T / lengths
-        self.frame = self.mixing @ members
+        self._members, self.frame = members, self.mixing @ members
         self._gram = self.frame @ self.frame.T
         self.load = self.frame @ whole.load
         self.rule = whole.rule
@@ -178,10 +179,35 @@ class SpanSpace:
         return self.frame @ self.whole.moments(masses)
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
-        multiply = self.whole.second_moments(at.masses)
-        images = np.reshape([multiply(member) for member in self.frame], self.frame.shape)
-        hessian = self.pool.sum(images @ self.frame.T) - np.outer(moments, moments)
+        hessian = self.pool.sum(self._second_moments(at.masses)) - np.outer(moments, moments)
         return np.linalg.solve(hessian + self.whole.strength * self._gram, -gradient)
+
+    def _second_moments(self, masses: Floats) -> Floats:
+        if not isinstance(self.rule, SampledRule):
+            multiply = self.whole.second_moments(masses)
+            images = np.reshape([multiply(member) for member in self.frame], self.frame.shape)
+            return images @ self.frame.T
+        # A product with S visits every grid at every point, and a member lies on few grids.
+        total = np.zeros_like(self._gram)
+        for start in range(0, len(masses), _BLOCK):
+            self.pool.pulse()
+            block = slice(start, start + _BLOCK)
+            points = np.ascontiguousarray(self.rule.points[:, block])
+            table = self.mixing @ [grids.evaluate(u, points) for grids, u in self._pieces]
+            table *= np.sqrt(masses[block])
+            total += table @ table.T
+        return total
+
+    @cached_property
+    def _pieces(self) -> list[tuple[Grids, Floats]]:
+        """Each member's values, on the first grid and those others where it is not zero."""
+        synthesis, pieces = Synthesis(self.whole.basis, self.grids), []
+        for member in self._members:
+            parts = self.grids.split(synthesis.values(member))
+            own = [k for k, part in enumerate(parts) if k == 0 or part.any()]
+            grids = Grids([self.grids.levels[k] for k in own])
+            pieces.append((grids, np.hstack([parts[k] for k in own])))
+        return pieces
 
     def duality_gap(self, gradient: Floats) -> float:
         return float(gradient @ np.linalg.solve(self._gram, gradient)) / (2 * self.whole.strength)
