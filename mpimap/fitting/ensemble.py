@@ -20,14 +20,13 @@ from mpimap.model.em import Rows, improve
 from mpimap.model.mixture import Mixture, blend
 from mpimap.model.warp import Warp
 
-MEMBERS = 4
-LARGEST = 288
-SMALL = 600  # rows, below which one fold is too few to validate on
-TOLERANCE = 0.03
-PULLS = (0.3, 0.05)
-SPREAD = 1.5
-POLISH = 10
-CHARGE = 1.5
+_MEMBERS = 4  # ladders in each chart; their average is much better than any one
+_LARGEST = 288  # components in a rung
+_SMALL = 600  # rows, below which one fold is too few to validate on
+_TOLERANCE = 0.03  # over √rows: the held-out score that may be given up for a smaller base
+_PULLS = (0.3, 0.05)  # rows per column; smooth data like the first, and clustered data the second
+_MEMBERS_PER_SHARE = 1.5
+_POLISH_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class _View:
     def rows(self, chosen: Floats, member: int) -> Rows:
         weights = (self.sample.weights[chosen] / self.sample.redundancy).astype(np.float32)
         return Rows(
-            self._mapped[0].compress(chosen, 1), weights, PULLS[member % 2] * len(self.warps)
+            self._mapped[0].compress(chosen, 1), weights, _PULLS[member % 2] * len(self.warps)
         )
 
     def log_jacobian(self, chosen: Floats) -> Floats:
@@ -63,8 +62,8 @@ class _Member:
 
 
 def optimism(warps: Sequence[Warp], size: float) -> float:
-    """Warps have seen the held-out rows, so their inner knots are charged as Akaike would."""
-    return CHARGE * sum(len(warp.knots) - 2 for warp in warps) / size
+    """Warps have seen the held-out rows, so their inner knots are charged, much as Akaike would."""
+    return 1.5 * sum(len(warp.knots) - 2 for warp in warps) / size
 
 
 class Ensemble:
@@ -83,9 +82,9 @@ class Ensemble:
         circular = np.array([margin.periodic for margin in margins])
         charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
         self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
-        self.trials = FOLDS if sample.size < SMALL and effort >= 1 else 1
-        members = max(round(MEMBERS * min(effort, math.sqrt(effort))), self.trials)
-        most = max(min(int(LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
+        self.trials = FOLDS if sample.size < _SMALL and effort >= 1 else 1
+        members = max(round(_MEMBERS * min(effort, math.sqrt(effort))), self.trials)
+        most = max(min(int(_LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
 
         def ladder(task: tuple[int, int], team: Pool) -> list[Rung]:
             view, held = self._views[task[0]], sample.folds == task[1] % self.trials
@@ -114,7 +113,7 @@ class Ensemble:
                 recipes.append((chart, rungs))
         weights = np.hstack([sample.weights[rows] for rows in held])
         costs = np.array([0, *(len(rungs[0].mixture.weights) for _, rungs in recipes)])
-        shares = stacked(np.array(logs), weights, costs, TOLERANCE / math.sqrt(sample.size))
+        shares = stacked(np.array(logs), weights, costs, _TOLERANCE / math.sqrt(sample.size))
         self._product_weight = max(shares[0], 1 / (sample.size + 20))
         shares = shares[1:] / shares[1:].sum() * (1 - min(self._product_weight, 0.99))
         self._members: list[_Member] = []
@@ -122,7 +121,7 @@ class Ensemble:
         turn = 0
         for share, (chart, rungs) in zip(shares, recipes, strict=True):
             # A recipe of little weight needs few members to average out their noise.
-            count = min(math.ceil(share * SPREAD * len(rungs)), len(rungs))
+            count = min(math.ceil(share * _MEMBERS_PER_SHARE * len(rungs)), len(rungs))
             for number in (np.arange(count) + turn) % len(rungs):
                 self._members.append(_Member(chart, number, share / count, rungs[number].mixture))
             turn += count
@@ -136,7 +135,7 @@ class Ensemble:
     def final(self) -> Base:
         def polish(member: _Member, team: Pool) -> _Member:
             rows = self._views[member.chart].rows(self._sample.folds >= 0, member.number)
-            mixture = improve(member.mixture, rows, POLISH, len(rows), 0, team)
+            mixture = improve(member.mixture, rows, _POLISH_STEPS, len(rows), 0, team)
             return replace(member, mixture=mixture)
 
         costs = [len(member.mixture.weights) for member in self._members]

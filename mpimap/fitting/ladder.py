@@ -11,17 +11,17 @@ from mpimap.backends.pool import Pool
 from mpimap.model.em import Rows, improve
 from mpimap.model.mixture import Mixture
 
-GROWTH = 1.5
-STEPS = 12
-PATIENT = 30
-MANY = 128
-STEEP = 0.03
-OFFSET = 0.8
-CAUTION = 1.0
-TRIES = 4
-FEW = 8
-TRY_STEPS = 8
-FIRST = 4
+_GROWTH = 1.5
+_STEPS = 12  # of EM on each rung; a rung need not converge, since the next goes on from it
+_OFFSET = 0.8  # of each half of a split component, in standard deviations
+_FEW, _TRIES, _TRY_STEPS, _TRY_ROWS = (
+    8,
+    4,
+    8,
+    1000,
+)  # up to _FEW components, several splits are tried
+_PATIENT = 30  # components up to which one worse rung is forgiven
+_MANY, _STEEP = 128, 0.03  # past _MANY components, a rung must gain this much on the one before
 _DOFS = np.array([3.0, 5, 8, 14, 30, 100, 500])
 
 
@@ -41,9 +41,7 @@ def _first(rows: Rows, circular: Floats) -> Mixture:
     turns = np.exp(2j * np.arctan(rows.points[circular])) @ rows.weights
     poles = np.zeros((1, d))
     poles[0, circular] = np.tan(np.angle(turns) / 2).clip(-1e6, 1e6)
-    return Mixture(
-        np.ones(1), _dofs(d)[[FIRST]], np.zeros((1, d)), np.eye(d)[None], poles, circular
-    )
+    return Mixture(np.ones(1), _dofs(d)[[4]], np.zeros((1, d)), np.eye(d)[None], poles, circular)
 
 
 def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
@@ -53,7 +51,7 @@ def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
     grown = mixture.keep(np.r_[np.arange(count), chosen])
     scales, random = mixture.scales[chosen], rng.normal(size=(len(chosen), d))
     direction = np.einsum("kab,kb->ka", scales, random)
-    shift = OFFSET * direction / np.sqrt((direction * random).sum(1, keepdims=True))
+    shift = _OFFSET * direction / np.sqrt((direction * random).sum(1, keepdims=True))
     for halves, sign in ((chosen, 1), (np.arange(count, count + len(chosen)), -1)):
         grown.weights[halves] /= 2
         grown.means[halves] += sign * shift
@@ -78,19 +76,19 @@ def _best_tails(mixture: Mixture, validation: Rows) -> Rung:
     ]
     logs = np.array([option.logpdf(validation.points) for option in options], float)
     changes = (logs - logs[0]) * validation.weights
-    best = int(np.argmax(changes.sum(1) - CAUTION * np.sqrt((changes**2).sum(1))))
+    best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))
     return Rung(options[best], logs[best])
 
 
-def batch_size(mixture: Mixture, rows: Rows) -> int:
+def _batch_size(mixture: Mixture, rows: Rows) -> int:
     # Uneven weights make a batch worth fewer rows than it has.
     thinning = len(rows) / rows.size
     return int(max(thinning * max(2000, 150 * len(mixture.weights)), len(rows) / 10))
 
 
 def _most_promising(mixtures: list[Mixture], training: Rows) -> Mixture:
-    few = Rows(training.points[:, :1000].copy(), training.weights[:1000], training.pull)
-    tried = [improve(mixture, few, TRY_STEPS, len(few), 0, Pool()) for mixture in mixtures]
+    few = Rows(training.points[:, :_TRY_ROWS].copy(), training.weights[:_TRY_ROWS], training.pull)
+    tried = [improve(mixture, few, _TRY_STEPS, len(few), 0, Pool()) for mixture in mixtures]
     return max(tried, key=lambda mixture: float(mixture.logpdf(few.points) @ few.weights))
 
 
@@ -103,19 +101,19 @@ def climb(
     scores: list[float] = []
     while True:
         start = int(rng.integers(1 << 20))
-        mixture = improve(mixture, training, STEPS, batch_size(mixture, training), start, team)
+        mixture = improve(mixture, training, _STEPS, _batch_size(mixture, training), start, team)
         rung = _best_tails(mixture, validation)
         yield rung
         # A wild row would otherwise decide, through the tails alone.
         floor = np.median(rung.held_out) - 50
         scores.append(float(np.maximum(rung.held_out, floor) @ validation.weights))
         count = len(mixture.weights)
-        stale = len(scores) - 1 - np.argmax(scores) >= (2 if count <= PATIENT else 1)
-        slow = count >= MANY and scores[-1] - scores[-2] < STEEP * validation.size
+        stale = len(scores) - 1 - np.argmax(scores) >= (2 if count <= _PATIENT else 1)
+        slow = count >= _MANY and scores[-1] - scores[-2] < _STEEP * validation.size
         if stale or slow or count >= most:
             return
-        size = min(int(np.ceil(count * GROWTH)), most)
+        size = min(int(np.ceil(count * _GROWTH)), most)
         mixture = _split(rung.mixture, size, rng)
-        if size <= FEW:  # one unlucky split of few would leave two clusters under one component
-            others = (_split(rung.mixture, size, rng) for _ in range(TRIES - 1))
+        if size <= _FEW:  # one unlucky split of few would leave two clusters under one component
+            others = (_split(rung.mixture, size, rng) for _ in range(_TRIES - 1))
             mixture = _most_promising([mixture, *others], training)

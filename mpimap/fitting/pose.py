@@ -100,4 +100,4 @@ def finish(
         return model
     with journal.phase("normalise", "normalising on fresh points"):
         goal = 3e-5 if len(plan.domain.names) <= 3 else 1e-3
-        return normalised(model, goal, int(2**23 * settings.effort), (settings.seed, 5), pool)
+        return normalised(model, goal, int(2**24 * settings.effort), (settings.seed, 5), pool)

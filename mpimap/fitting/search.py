@@ -18,13 +18,11 @@ from mpimap.grids.prior import MAX_BASIS_LEVEL, Ends, Prior
 
 Term = tuple[int, ...]
 
-START_LEVEL = 4
+_START_LEVEL = 4
 _LEVELS = {1: range(10, 2, -1), 2: range(8, 2, -1), 3: range(5, 1, -1)}  # by the size of a term
-SIGNIFICANCE = 2.5
-WORTH = 3.0
-SHARE = 0.05
-START = 1.0
-NODES = 17_000
+_SIGNIFICANCE = 2.5  # standard errors; many grids are scouted
+_LEAST_SHARE = 0.05  # of the gain so far, or of the best candidate's
+_MOST_NODES = 17_000
 
 
 def _terms(dimension: int, levels: Sequence[Level]) -> list[Term]:
@@ -40,18 +38,18 @@ def _terms(dimension: int, levels: Sequence[Level]) -> list[Term]:
 
 def _least_gain(size: float, tuner: Tuner) -> float:
     """Less is lost in the noise of any score, and not worth a grid's cost."""
-    return WORTH / size**0.75 / tuner.settings.effort**0.5
+    return 3 / size**0.75 / tuner.settings.effort**0.5
 
 
 def _paying(tuner: Tuner, best: Attempt, sample: Sample) -> list[Candidate]:
     """The best grid of each term that is likely to pay, the best first. Collective."""
     d, effort = len(best.prior.ends), tuner.settings.effort
     size, terms = sample.size, _terms(d, best.grids.levels)
-    # No cell should be finer than a recording step. About half of a column's values are in its tails.
+    # No cell should be finer than a recording step; about half of the values are in the tails.
     finest = [
         max(step.count.bit_length() - 2, 2) if step else MAX_BASIS_LEVEL for step in sample.steps
     ]
-    most_nodes = min(max(8 * size, 300), NODES * effort, tuner.settings.memory * 2e4)
+    most_nodes = min(max(8 * size, 300), _MOST_NODES * effort, tuner.settings.memory * 2e4)
     scout = Scout(tuner, best)
 
     def best_grid(term: Term, team: Pool) -> Candidate | None:
@@ -62,7 +60,7 @@ def _paying(tuner: Tuner, best: Attempt, sample: Sample) -> list[Candidate]:
         levels = [level for level in dict.fromkeys(levels) if node_count(level) <= most_nodes]
         levels = [new for new in levels if not any(covers(old, new) for old in best.grids.levels)]
         found = scout.candidates(levels) if levels else []
-        found = [candidate for candidate in found if candidate.significance > SIGNIFICANCE]
+        found = [candidate for candidate in found if candidate.significance > _SIGNIFICANCE]
         # A finer grid must earn its cost.
         return max(found, key=lambda c: c.gain * node_count(c.level) ** -0.1, default=None)
 
@@ -76,7 +74,7 @@ def _paying(tuner: Tuner, best: Attempt, sample: Sample) -> list[Candidate]:
     ]
     if not ranked:
         return []
-    least = max(_least_gain(size, tuner), SHARE * max(ranked[0].gain, best.gain) / effort)
+    least = max(_least_gain(size, tuner), _LEAST_SHARE * max(ranked[0].gain, best.gain) / effort)
     return [candidate for candidate in ranked if candidate.gain > least][
         : math.ceil(2 * d * effort)
     ]
@@ -91,8 +89,8 @@ def grow(
 ) -> Attempt:
     """Collective."""
     d, size = len(ends), sample.size
-    singles = [on_axes(d, [axis], [START_LEVEL]) for axis in range(d)]
-    best = tuner.attempt(singles, tuner.allowed(Prior(30.0, 2.0**START_LEVEL, ends)), None)
+    singles = [on_axes(d, [axis], [_START_LEVEL]) for axis in range(d)]
+    best = tuner.attempt(singles, tuner.allowed(Prior(30.0, 2.0**_START_LEVEL, ends)), None)
     if not best.values:
         raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
     start = best
@@ -103,7 +101,7 @@ def grow(
         nodes = sum(map(node_count, maximal(levels)))
         if afresh := best is start or paying[0].gain > best.gain:
             # Below nodes / rows, a single row would raise a spike.
-            strength = max(paying[0].strength, START * nodes / size)
+            strength = max(paying[0].strength, nodes / size)
             prior = Prior(strength, 2.0 ** (max(paying[0].level) + 1), ends)
         else:
             prior = replace(

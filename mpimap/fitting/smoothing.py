@@ -20,7 +20,7 @@ from mpimap.settings import Settings
 _STRENGTHS = (1e-9, 100.0)
 _BETAS = (0.1, 4096.0)
 _MOST_FITS = 14
-SLIGHT = 0.04
+_SLIGHT = 0.04
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Tuner:
 
     def slight(self, gain: float) -> float:
         """A change to a gain that is not worth further work."""
-        return (0.3 * self.noise + min(SLIGHT * abs(gain), 0.01)) / self.settings.effort
+        return (0.3 * self.noise + min(_SLIGHT * abs(gain), 0.01)) / self.settings.effort
 
 
 def _alike(a: Prior, b: Prior) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 
-LEAST_SHARE = 0.04
+_LEAST_SHARE = 0.01
 _STEPS = 30
 _STEPS_AFTER_REMOVAL = 3
 
@@ -37,7 +37,7 @@ def stacked(logs: Floats, weights: Floats, costs: Floats, tolerance: float) -> F
         return _improved(rest, densities, weights, _STEPS_AFTER_REMOVAL)
 
     for slight in np.argsort(shares[1:])[:-1] + 1:
-        if shares[slight] < LEAST_SHARE / 4:
+        if shares[slight] < _LEAST_SHARE:
             shares[slight] = 0
     for costly in np.argsort(-costs[1:], kind="stable") + 1:
         if shares[costly] and np.count_nonzero(shares[1:]) > 1:

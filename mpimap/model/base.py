@@ -91,12 +91,13 @@ class Base:
     def draw(self, terms: Ints, uniforms: Floats, given: Floats | None = None) -> Floats:
         """Draws of the trailing columns from the chosen terms, given the leading columns.
 
-        `uniforms` has a row for each trailing column, then one for a component's radius.
+        `uniforms` has a row for each trailing column.
         """
         given = np.empty((0, len(terms))) if given is None else given
-        draws = np.empty((len(uniforms) - 1, len(terms)))
+        uniforms = uniforms[: len(self.columns) - len(given)]
+        draws = np.empty(uniforms.shape)
         own = np.flatnonzero(terms == 0)
-        for column, row, along in zip(self.columns[len(given) :], draws, uniforms, strict=False):
+        for column, row, along in zip(self.columns[len(given) :], draws, uniforms, strict=True):
             row[own] = column.to_unit.inverse(along[own]).clip(column.low, column.high)
         first = 1
         for chart in self.charts:

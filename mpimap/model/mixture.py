@@ -6,18 +6,18 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import gammainccinv, ndtr
+from scipy.special import ndtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
 from mpimap.model import quadrics, student
 
-_SCORES = np.linspace(-7, 7, 449)
+_SCORES = np.linspace(0, student.REACH, 1025).clip(1e-3)
 
 
-@lru_cache(maxsize=256)
-def _log_radii(dof: float) -> Floats:
-    """log(1/√χ²) at normal scores. The exact quantile would cost more than all else in a draw."""
-    return -0.5 * np.log(2 * gammainccinv(dof / 2, ndtr(_SCORES)))
+@lru_cache(maxsize=1024)
+def _stretches(dof: float) -> Floats:
+    """See `student.complete`. The exact quantile would cost far more than all else in a draw."""
+    return -stdtrit(dof, ndtr(-_SCORES)) / (_SCORES * np.sqrt(dof))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,24 +97,16 @@ class Mixture:
         )
 
     @cached_property
-    def _distinct_dofs(self) -> tuple[Floats, Ints]:
-        return np.unique(self.dofs, return_inverse=True)
+    def _quantile_tables(self) -> tuple[Ints, Floats]:
+        dofs, kinds = np.unique(self.dofs, return_inverse=True)
+        axes = range(len(self.circular))
+        return kinds, np.array([[_stretches(dof + axis) for axis in axes] for dof in dofs])
 
     def draw(self, chosen: Ints, normals: Floats, given: Floats) -> Floats:
-        """Draws of the trailing axes, given the leading ones, from the chosen components.
-
-        `normals` has a row for each trailing axis, then one for the radius.
-        """
-        dofs, kind = self._distinct_dofs
-        table = np.concatenate([_log_radii(dof + len(given)) for dof in dofs])
-        place = (normals[-1].clip(-6.99, 6.99) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
-        cell = place.astype(np.intp)
-        place -= cell
-        cell += kind[chosen] * len(_SCORES)
-        radii = np.exp(table[cell] * (1 - place) + table[cell + 1] * place)
-        points = np.ascontiguousarray(np.concatenate([given, normals[:-1]]))
+        """Draws of the trailing axes, from a row of `normals` each, given the leading axes."""
+        points = np.ascontiguousarray(np.concatenate([given, normals]))
         shapes = (self.circular, self.poles, self.means, self._factors[0], self.dofs)
-        student.complete(points, len(given), chosen, radii, *shapes)
+        student.complete(points, len(given), chosen, *shapes, *self._quantile_tables)
         return points[len(given) :]
 
 

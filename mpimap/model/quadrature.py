@@ -112,7 +112,7 @@ def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: 
     """
 
     def batch_mass(task: tuple[int, int], _: Pool) -> float:
-        uniforms = stratified(len(model.base.columns) + 2, task[0], (*seed, *task))
+        uniforms = stratified(len(model.base.columns) + 1, task[0], (*seed, *task))
         draws = weighted_draws(model.base, model.guide, uniforms)
         return float(np.exp(model.exponent(draws.points) + draws.log_weights).sum()) / task[0]
 

@@ -34,7 +34,7 @@ def weighted_draws(base: Base, guide: Base | None, uniforms: Floats) -> SampledR
     """Draws in the unit cube, with weights whose mean estimates the base's mass.
 
     They come from `guide`, if the base itself would put too few of them where e^u is large.
-    `uniforms` has two rows more than there are columns.
+    `uniforms` has one row more than there are columns.
     """
     source = guide or base
     units, logs = [], []
@@ -60,7 +60,7 @@ def sampled_rule(
     start, stop, _ = pool.share(count).indices(count)
     own = []
     for number in range(start // batch, -(-stop // batch)):
-        uniforms = stratified(len(base.columns) + 2, batch, (*seed, number))
+        uniforms = stratified(len(base.columns) + 1, batch, (*seed, number))
         wanted = slice(max(start - number * batch, 0), stop - number * batch)
         own.append(weighted_draws(base, guide, uniforms[:, wanted]))
     parts = [part for share in pool.gather(own) for part in share]
