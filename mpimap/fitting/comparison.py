@@ -18,6 +18,7 @@ from mpimap.fitting.methods import Solution, combine, solve
 from mpimap.fitting.plan import Plan, make_plan
 from mpimap.fitting.pose import finish, pose, whole_loads
 from mpimap.grids.levels import Level, combination_coefficients, maximal
+from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.model.model import Model
 from mpimap.settings import Settings
@@ -64,8 +65,8 @@ def compare(
     if settings.group_size > pool.size:
         raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
     d, base, solver = len(domain.names), settings.base, resolve_solver(settings.solver)
-    if base == "auto":  # a mixture would leave the grids, which are being compared, little to do
-        base = "uniform" if d <= 3 else "marginals"
+    if base == "auto":  # the published base, as far as the published scheme is practical
+        base = "uniform" if d <= 3 else "mixture"
     settings = replace(settings, method="sparse", level=levels[-1], base=base)
     with one_thread(solver):
         plan = make_plan(source, domain, settings, solver, journal, pool)
@@ -79,9 +80,9 @@ def compare(
 
         def contest(finest: list[Level]) -> _Contest:
             own = replace(plan, levels=finest)
-            own_loads = np.hstack([grids.load_on(loads, level) for level in own.grids.levels])
+            own_loads = np.hstack([grids.load_on(loads, level) for level in finest])
             problem = pose(own, own_loads, rows, settings, solver, Journal(), pool)
-            return _Contest(own, replace(problem, prior=prior), settings, pool)
+            return _Contest(own, replace(problem, grids=Grids(finest), prior=prior), settings, pool)
 
         contest(scheme(d, 1, settings, base)[:1]).warm_up()
         entries = []
@@ -105,9 +106,9 @@ def _oversize(dimension: int, levels: range, settings: Settings) -> dict[int, st
         except InputError as error:
             refusals[level] = str(error)
             continue
-        # On sampled points the full grid would fit their noise, and be no yardstick.
+        # Such a grid would fit the noise of a sampled rule, and be no yardstick.
         if not tensor_rule_fits(grid, settings.memory):
-            refusals[level] = f"its quadrature needs more than {settings.memory:g} GB of memory"
+            refusals[level] = "it has too many cells to be integrated accurately"
     return refusals
 
 
