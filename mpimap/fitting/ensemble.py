@@ -26,7 +26,8 @@ _SMALL = 600  # rows, below which one fold is too few to validate on
 _TOLERANCE = 0.03  # over √rows: the held-out score that may be given up for a smaller base
 _PULLS = (0.3, 0.05)  # rows per column; smooth data like the first, and clustered data the second
 _MEMBERS_PER_SHARE = 1.5
-_POLISH_STEPS = 10
+_COMPONENTS = 700  # in the whole base, about; evaluation costs in proportion
+_POLISH_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Ensemble:
         circular = np.array([margin.periodic for margin in margins])
         charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
         self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
+        self._budget = _COMPONENTS * effort
         self.trials = FOLDS if sample.size < _SMALL and effort >= 1 else 1
         members = max(round(_MEMBERS * min(effort, math.sqrt(effort))), self.trials)
         most = max(min(int(_LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
@@ -121,7 +123,9 @@ class Ensemble:
         turn = 0
         for share, (chart, rungs) in zip(shares, recipes, strict=True):
             # A recipe of little weight needs few members to average out their noise.
-            count = min(math.ceil(share * _MEMBERS_PER_SHARE * len(rungs)), len(rungs))
+            affordable = self._budget / len(rungs[0].mixture.weights)
+            count = math.ceil(share * min(_MEMBERS_PER_SHARE * len(rungs), affordable))
+            count = min(count, len(rungs))
             for number in (np.arange(count) + turn) % len(rungs):
                 self._members.append(_Member(chart, number, share / count, rungs[number].mixture))
             turn += count

@@ -66,23 +66,26 @@ def _add_tile(coefficients: Floats, k: int, first: int, products: Floats, sums: 
 
 @inner_kernel
 def _raise(bases: Floats, halves: int, out: Floats) -> None:
-    """bases^(halves / 2), by squaring."""
-    bit = 1
-    while 2 * bit <= halves:
-        bit *= 2
+    """bases^(halves / 2), two binary digits to a pass."""
+    whole, shift = halves // 2, 0
+    while whole >> shift > 3:
+        shift += 2
     for i in range(_TILE * _BLOCK):
-        out[i] = bases[i]
-    while bit > 2:
-        bit //= 2
-        if halves & bit:
-            for i in range(_TILE * _BLOCK):
-                out[i] *= out[i] * bases[i]
-        else:
-            for i in range(_TILE * _BLOCK):
-                out[i] *= out[i]
+        out[i] = _small_power(bases[i], whole >> shift)
+    while shift:
+        shift -= 2
+        digit = (whole >> shift) & 3
+        for i in range(_TILE * _BLOCK):
+            square = out[i] * out[i]
+            out[i] = square * square * _small_power(bases[i], digit)
     if halves & 1:
         for i in range(_TILE * _BLOCK):
             out[i] *= np.sqrt(bases[i])
+
+
+@inner_kernel
+def _small_power(x: float, power: int) -> float:
+    return (x * x if power & 2 else 1.0) * (x if power & 1 else 1.0)
 
 
 @inner_kernel
