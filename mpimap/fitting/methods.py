@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
@@ -73,9 +74,7 @@ def combine(
     rule: Rule = problem.sampled or TensorRule(bounding(levels))
     load = Synthesis(basis, problem.grids).tested(problem.loads)
     whole = SparseSpace(basis, load, rule, problem.solver, pool)
-    members = np.reshape(
-        [basis.from_values(c.level, c.values) for c in components], (-1, basis.size)
-    )
+    members = _members(basis, components)
     classical = combination_coefficients(levels)
     weights = np.array([classical[component.level] for component in components], float)
     steps: list[float] = []
@@ -91,8 +90,10 @@ def combine(
     def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, Rule, Floats]:
         """The best blend of the recipes, each a blend of the components."""
         span = SpanSpace(whole, recipes @ members)
-        best = members[np.argmin([component.objective for component in components])]
-        starts = [span.frame @ start for start in (weights @ members, members.mean(0), best)]
+        count = len(components)
+        best = np.arange(count) == np.argmin([component.objective for component in components])
+        blends = np.array([weights, np.full(count, 1 / count), best])
+        starts = blends @ members @ span.frame.T
         start = min(starts, key=lambda start: evaluate(span, start).objective)
         at, finer = minimise(
             span, start, Integration(span, problem.memory).settle(start, rule)[1], goal
@@ -105,7 +106,7 @@ def combine(
     elif method == "linear":
         at, rule = Integration(whole, problem.memory).settle(_linearised(whole), rule)
     elif method == "opticom":
-        space, at, rule, weights = opticom(np.eye(len(members)), problem.tolerance)
+        space, at, rule, weights = opticom(np.eye(len(components)), problem.tolerance)
     else:
         span, at, rule, weights = opticom(np.array([weights, np.ones(len(weights))]), 1e-2)
         at, rule = minimise(whole, at.coefficients @ span.frame, rule, problem.tolerance)
@@ -117,6 +118,16 @@ def combine(
     values = space.values(at.coefficients, whole.grids)
     results = (at.objective, at.log_normaliser, error, gap, len(steps))
     return Solution(whole.grids, values, *results, components, weights.tolist())
+
+
+def _members(basis: SparseBasis, components: list[Component]) -> sparse.csr_array:
+    """A row of coefficients for each component. Dense, it would grow as the grids squared."""
+    columns = [np.unique(basis.indices(c.level)) for c in components]
+    pairs = zip(components, columns, strict=True)
+    entries = [basis.from_values(c.level, c.values)[own] for c, own in pairs]
+    starts = np.cumsum([0, *map(len, columns)])
+    parts = np.concatenate([[], *entries]), np.concatenate([starts[:0], *columns]), starts
+    return sparse.csr_array(parts, (len(components), basis.size))
 
 
 def _linearised(space: SparseSpace) -> Floats:

@@ -19,7 +19,6 @@ from mpimap.fitting.journal import Journal
 from mpimap.fitting.memo import Memo, Step
 from mpimap.fitting.passes import Bookmark, Bookmarked, Tally
 from mpimap.fitting.plan import Plan
-from mpimap.fitting.rounding import Steps
 from mpimap.io.atomic import PathLike
 from mpimap.io.checkpoint import Identified, read_checkpoint, remove_drafts, write_checkpoint
 from mpimap.io.memory import ArraySource
@@ -43,6 +42,7 @@ class Loads:
 class State(Identified):
     bookmark: Bookmark | None = None
     plan: Plan | None = None
+    rounded: list[bool] = field(default_factory=list)  # by column
     loads: Loads | None = None
     components: list[Component] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
@@ -59,12 +59,21 @@ class State(Identified):
         return ", ".join(str(item) for item in held if item)
 
 
-def _with_steps(state: State, change: Callable[[Any], Steps | None]) -> State:
-    """A record's lists have no gaps, so a column without rounding is saved with empty steps."""
+def _packed(state: State) -> State:
+    """A record's lists have no gaps, so only the rounded columns' steps are saved."""
     if not (state.plan and state.plan.sample):
         return state
-    sample = replace(state.plan.sample, steps=[change(step) for step in state.plan.sample.steps])
-    return replace(state, plan=replace(state.plan, sample=sample))
+    steps = state.plan.sample.steps
+    sample = replace(state.plan.sample, steps=list(filter(None, steps)))
+    return replace(state, plan=replace(state.plan, sample=sample), rounded=list(map(bool, steps)))
+
+
+def _unpacked(state: State) -> State:
+    if state.plan and state.plan.sample:
+        steps = state.plan.sample.steps
+        saved = iter(steps)
+        steps[:] = [next(saved) if rounded else None for rounded in state.rounded]
+    return state
 
 
 class Checkpoint:
@@ -77,8 +86,7 @@ class Checkpoint:
     def save(self) -> None:
         if self._writes and self._path:
             start, self._unsaved = time.monotonic(), False
-            nothing = Steps(np.empty(0), np.empty(0))
-            write_checkpoint(self._path, _with_steps(self._state, lambda step: step or nothing))
+            write_checkpoint(self._path, _packed(self._state))
             now = time.monotonic()
             self._due = now + max(PAUSE_SECONDS, PAUSE_RATIO * (now - start))
 
@@ -134,8 +142,7 @@ def checkpointing(
         return
     state = _fresh_state(source, domain, settings, pool)
     if pool.rank == 0:
-        state = read_checkpoint(path, state)
-        state = _with_steps(state, lambda step: step if len(step.places) else None)
+        state = _unpacked(read_checkpoint(path, state))
         remove_drafts(path)
     state = pool.broadcast(state)
     checkpoint = Checkpoint(path, state, pool)

@@ -1,0 +1,16 @@
+#!/bin/bash
+# Weak scaling: rows in proportion to the ranks, on 1, 2, 4, ... of them up to the allocation.
+# Submit it from the top of the clone; the arguments are those of scripts/scaling.py:
+#
+#     sbatch --ntasks 64 jobs/weak_scaling.sbatch --cases large10
+#
+# mpimap's python must be on the PATH. For Open MPI, export SLURM_MPI_TYPE=pmix first.
+#
+#SBATCH --job-name=mpimap-weak
+#SBATCH --ntasks=2
+#SBATCH --time=1:00:00
+#SBATCH --exclusive
+
+export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+exec python scripts/scaling.py --weak --most-ranks "$SLURM_NTASKS" \
+    --launcher "srun --kill-on-bad-exit --ntasks" --out "results/weak-$SLURM_JOB_ID" "$@"

@@ -1,0 +1,98 @@
+"""One timed fit on the launched ranks: `scaling_trace.py CASE FACTOR FOLDER RESULT.json`."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from bench_tools import peak_megabytes
+from scaling_cases import CASES, forget_tables
+
+from mpimap.backends.mpi import MPIPool, launched_pool
+from mpimap.backends.pool import Pool
+from mpimap.fitting.journal import Journal
+
+_VISIBLE_SECONDS = 1e-3  # shorter waits count in the sums, but are not drawn
+
+
+class Trace(Journal):
+    """One rank's phases and waits."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.origin = time.perf_counter()
+        self.phases: list[dict[str, Any]] = []
+        self.waits: list[tuple[float, float]] = []
+        self.waited = self.polled = 0.0  # the wall and CPU seconds of all waits
+
+    def clocks(self) -> Any:
+        """Wall time, the part of it spent waiting, and CPU time outside waits."""
+        now = time.perf_counter() - self.origin
+        return np.array([now, self.waited, time.process_time() - self.polled])
+
+    @contextmanager
+    def phase(self, name: str, doing: str) -> Iterator[None]:
+        before = self.clocks()
+        yield
+        spent = dict(zip(("seconds", "waited", "busy"), self.clocks() - before, strict=True))
+        self.phases.append({"name": name, "start": before[0], **spent})
+
+
+class TracedPool(MPIPool):
+    trace = Trace()
+
+    def wait(self, ready: Callable[[], Any], meanwhile: Callable[[], None]) -> None:
+        start, cpu = time.perf_counter(), time.process_time()
+        super().wait(ready, meanwhile)
+        seconds = time.perf_counter() - start
+        self.trace.waited += seconds
+        self.trace.polled += time.process_time() - cpu
+        if seconds > _VISIBLE_SECONDS:
+            self.trace.waits.append((start - self.trace.origin, seconds))
+
+
+def _sum_seconds(pool: Pool, length: int, repeats: int) -> float:
+    values, times = np.ones(length), []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        pool.sum(values)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def network(pool: Pool) -> dict[str, float]:
+    """The two constants of `scaling_model.Network`, from short and long sums."""
+    length = 2**17
+    return {
+        "latency": _sum_seconds(pool, 1, 200) / np.ceil(np.log2(pool.size)),
+        "bandwidth": 16 * length * (1 - 1 / pool.size) / _sum_seconds(pool, length, 21),
+    }
+
+
+def main(name: str, factor: str, folder: str, result: str) -> None:
+    case, pool = CASES[name].scaled(float(factor)), launched_pool()
+    pool = TracedPool(pool.comm) if pool.size > 1 else pool
+    with pool.guard():
+        case.warm_up(Path(folder), pool)
+        source = case.source(Path(folder))
+        forget_tables()
+        start_up = time.process_time() - TracedPool.trace.polled
+        pool.meet()
+        trace = TracedPool.trace = Trace()
+        before = trace.clocks()
+        rows = case.fit(source, trace, pool)
+        seconds, waited, busy = trace.clocks() - before
+        own = {"seconds": seconds, "waited": waited, "busy": busy, "start_up": start_up}
+        own |= {"phases": trace.phases, "waits": list(trace.waits), "megabytes": peak_megabytes()}
+        run = {"case": name, "rows": rows, "ranks": pool.gather(own)}
+        run["network"] = network(pool) if pool.size > 1 else None
+        if pool.rank == 0:
+            Path(result).write_text(json.dumps(run))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,57 @@
+"""The scaling study's predictions, against closed forms on a clock that the test winds."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from launching import TESTS, needs_mpi, run
+
+SCRIPTS = TESTS.parent / "scripts"
+
+
+def test_predictions_follow_amdahls_law(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    import scaling_model
+    from scaling_model import Actor, Network, summary
+
+    clock = [0.0]
+    monkeypatch.setattr(scaling_model, "time", SimpleNamespace(process_time=lambda: clock[0]))
+
+    def spend(seconds):
+        clock[0] += seconds
+
+    def shared(count, team):
+        spend(len(range(count)[team.share(count)]))
+        return team.sum(np.ones(1))
+
+    def play(*part):
+        actor = Actor(*part)
+        with actor.phase("serial", ""):
+            spend(3)
+        with actor.phase("shared", ""):
+            shared(101, actor)
+        with actor.phase("tasks", ""):
+            actor.map(lambda cost, _: spend(cost), [1, 2, 7, 3], [1, 2, 7, 3])
+        with actor.phase("teams", ""):
+            actor.map(shared, [12, 12], group_size=max(actor.size // 2, 1))
+        return actor
+
+    free = Network(0, np.inf)
+    tape = play(free).tape
+    for size, expected in ((2, [3, 51, 7, 12]), (8, [3, 13, 7, 3])):
+        phases = summary([play(free, tape, rank, size) for rank in (0, size - 1)], {})["phases"]
+        assert [phases[name] for name in ("serial", "shared", "tasks", "teams")] == expected
+    slow = summary([play(Network(0.5, np.inf), tape, 7, 8)], {})
+    assert slow["phases"]["shared"] == 13 + 3 * 0.5
+
+
+@needs_mpi
+@pytest.mark.slow
+def test_the_study_runs(tmp_path):
+    command = [sys.executable, SCRIPTS / "scaling.py", "--cases", "sparse6", "--predict", "2", "8"]
+    ended = run([*command, "--out", "study"], tmp_path)
+    assert ended.returncode == 0, ended.stderr
+    assert "## predicted" in ended.stdout and "## check" in ended.stdout
+    names = sorted(path.name for path in (tmp_path / "study").iterdir())
+    assert names == ["speed_up.png", "study.json", "tables.md", "timeline.png"]
