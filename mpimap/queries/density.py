@@ -157,23 +157,26 @@ class Density:
         return summaries.extent(self._integrals, _share(mass, "mass"))
 
     @cached_property
-    def _band(self) -> bands.Band:
-        return bands.Band(self._integrals, self.report, self._evidence)
+    def _uncertainty(self) -> bands.Uncertainty:
+        return bands.Uncertainty(self._integrals, self.report, self._evidence)
 
     def band(self, points: Any, confidence: float = 0.9) -> tuple[Floats, Floats]:
         """Pointwise lower and upper limits of the true log density, for up to 3 columns."""
-        level = _share(confidence, "confidence")
-        lower, upper = self._at(points, lambda rows: self._band(rows, level), 2)
+        if len(self.columns) > bands.MAX_COLUMNS:
+            raise InputError(
+                f"bands are for up to {bands.MAX_COLUMNS} columns, and this density has "
+                f"{len(self.columns)}; take a marginal first"
+            )
+        level, uncertainty = _share(confidence, "confidence"), self._uncertainty
+        lower, upper = self._at(points, lambda rows: uncertainty.band(rows, level), 2)
         return lower, upper
 
     def probability_interval(
         self, lower: Any = None, upper: Any = None, confidence: float = 0.9
     ) -> tuple[float, float]:
         """Limits of the true mass of a box, which is given as for `probability`."""
-        boxes, level = arguments.boxes(self._view, lower, upper), _share(confidence, "confidence")
-        return bands.probability_interval(
-            self._integrals, boxes, level, self.report, self._evidence
-        )
+        boxes = arguments.boxes(self._view, lower, upper)
+        return self._uncertainty.interval(boxes, _share(confidence, "confidence"))
 
     def _stored(self) -> Stored:
         view = self._view

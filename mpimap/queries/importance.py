@@ -7,13 +7,21 @@ import numpy as np
 from mpimap.arrays import Floats, Ints
 from mpimap.model.base import Base, choose
 from mpimap.model.columns import inside, to_unit
-from mpimap.queries.replicates import Estimate, even_points, log_average, log_mean_exp
+from mpimap.queries.replicates import (
+    REPLICATES,
+    Estimate,
+    even_points,
+    log_average,
+    log_mean_exp,
+    quantiles,
+)
 from mpimap.queries.truncated import draw_in_box
 from mpimap.queries.view import Box, View
 
 BLOCK = 2**13
-_TRIALS_PER_TERM = 8
-_MOST_DRAWS = 2**17
+_TRIALS_PER_TERM = 16
+_MOST_DRAWS = 2**16
+_ADAPT_ABOVE, _ADAPTATIONS, _TILT_CELLS = 0.02, 5, 32
 
 
 class Importance:
@@ -120,26 +128,61 @@ class BoxImportance(Importance):
     def __init__(self, view: View, source: Base, box: Box) -> None:
         super().__init__(view.keeping(list(box)), source)
         self._limits = list(box.values())
-        shares = self._terms[0]
-        terms = np.arange(len(shares)).repeat(_TRIALS_PER_TERM)
-        trial = np.random.default_rng(0).random((len(box), len(terms)))
-        masses = shares * self._in_box(terms, trial)[1].reshape(len(shares), -1).mean(1) + 1e-300
-        # The trial is rough, so slight terms get more than their due.
-        self._chances = 0.9 * masses / masses.sum() + 0.1 * masses**0.3 / (masses**0.3).sum()
+        self._tilts: list[Floats] = []
+        terms = np.arange(len(self._terms[0])).repeat(_TRIALS_PER_TERM)
+        trial = np.tile(even_points(len(box) + 1, _TRIALS_PER_TERM, 0), len(self._terms[0]))
+        masses = self._in_box(terms, trial)[1].reshape(-1, _TRIALS_PER_TERM)
+        self._favour(self._terms[0] * np.sqrt((masses**2).mean(1)))
+
+    def _favour(self, masses: Floats) -> None:
+        """The terms' masses in the box are known only roughly, so every term keeps a chance."""
+        options = masses + 1e-300, (masses + 1e-300) ** 0.3, self._terms[0]
+        self._chances = np.dot([0.7, 0.1, 0.2], [option / option.sum() for option in options])
 
     def _in_box(self, terms: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
         return draw_in_box(self._ordered, terms, self.view.fixed()[:, 0], self._limits, uniforms)
 
-    def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
+    def _traced(self, uniforms: Floats) -> tuple[Floats, Floats, Ints, Floats]:
+        """Points and log weights, with the terms and the tilted uniforms that they came from."""
         shares, log_total = self._terms
         terms, rest = choose(self._chances, uniforms[0]), 1 + len(self._limits)
-        boxed, masses = self._in_box(terms, uniforms[1:rest])
+        tilted, factors = uniforms[1:rest].copy(), (shares / self._chances)[terms]
+        for edges, row in zip(self._tilts, tilted, strict=False):
+            cells, places = np.divmod(row * _TILT_CELLS, 1)
+            widths = np.diff(edges)[cells.astype(int)]
+            row[:] = edges[cells.astype(int)] + places * widths
+            factors *= widths * _TILT_CELLS
+        boxed, masses = self._in_box(terms, tilted)
         points, logs = self._finish(terms, self.view.known(boxed), uniforms[rest:])
         with np.errstate(divide="ignore"):
-            return points, logs + np.log(masses * (shares / self._chances)[terms]) + log_total
+            return points, logs + np.log(masses * factors) + log_total, terms, tilted
+
+    def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
+        return self._traced(uniforms)[:2]
+
+    def _adapt(self, replicate: int) -> None:
+        """Move draws to where the weight is, as Lepage's VEGAS does.
+
+        In a far corner, the first columns must be drawn with the later ones' limits in mind.
+        """
+        _, logs, terms, tilted = self._traced(self._uniforms(2**12, replicate))
+        weights = np.exp(0.7 * (logs - logs.max()))  # tempered, since a few may hold it all
+        weights = 0.8 * weights / weights.sum() + 0.2 / len(weights)
+        self._favour(np.bincount(terms, weights, len(self._chances)))
+        inner = np.arange(1, _TILT_CELLS) / _TILT_CELLS
+        self._tilts = [np.r_[0, quantiles(row, weights, inner), 1] for row in tilted]
+
+    def _uniforms(self, count: int, replicate: int) -> Floats:
+        return even_points(len(self.view.free) + 2, count, replicate)
 
     def log_mass(self, goal: float) -> Estimate:
         def log_weights(count: int, replicate: int) -> Floats:
-            return self.draw(even_points(len(self.view.free) + 2, count, replicate))[1]
+            return self.draw(self._uniforms(count, replicate))[1]
 
+        rough = log_average(log_weights, goal, 0)
+        if rough.error <= goal:
+            return rough
+        if rough.error > _ADAPT_ABOVE:
+            for turn in range(_ADAPTATIONS):
+                self._adapt(REPLICATES + turn)
         return log_average(log_weights, goal, _MOST_DRAWS)

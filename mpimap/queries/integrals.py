@@ -16,7 +16,7 @@ from mpimap.queries.view import Box, View
 _TENSOR_NODES = (3e5, 5e3, 3e2)  # the most that beat sampling, for 0, 1 and more kept axes
 _UNGUIDED_NODES = 2e7
 _TRIAL_POINTS = 64
-_MASS_GOAL = 2e-4
+MASS_GOAL = 2e-4  # relative
 
 
 class Integrals:
@@ -45,18 +45,18 @@ class Integrals:
     def sampler(self) -> Sampler:
         return Sampler(self.proposal)
 
-    def log_mass(self, box: Box) -> Estimate:
+    def log_mass(self, box: Box, goal: float) -> Estimate:
         """The joint model's integral over a box on the free axes, at the given values."""
         view, nowhere = self.view, np.empty((0, 1))
         if self._by_cells(view.free):
             integral = TensorIntegral(view.keeping([]), box, nowhere, 1e-6)
             return Estimate(float(integral(nowhere)[0]), integral.error)
-        return BoxImportance(view, self.importance.source, box).log_mass(_MASS_GOAL)
+        return BoxImportance(view, self.importance.source, box).log_mass(goal)
 
     @cached_property
     def log_normaliser(self) -> Estimate:
         if self.view.given:
-            return self.log_mass({})
+            return self.log_mass({}, MASS_GOAL / 2)
         return Estimate(0.0, self.view.model.normaliser_error)
 
     @cached_property

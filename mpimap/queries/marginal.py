@@ -6,7 +6,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.grids.scattered import Grids
-from mpimap.model.columns import to_unit
+from mpimap.model.columns import Column
 from mpimap.queries.importance import Importance
 
 Integral = Callable[[Floats], Floats]
@@ -27,47 +27,64 @@ def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-class _Table:
-    """The log of the integral over the base's own marginal, on a grid in the unit cube.
+def _table_nodes(column: Column, level: int) -> Floats:
+    """Even in the unit interval, and closing in on an open end, which lies at infinity."""
+    nodes, tail = np.arange(1, 2**level) / 2**level, _TAIL_NODES / 2**level
+    below = tail if column.low == -np.inf else 0
+    return np.r_[below, nodes, 1 - tail[::-1] if column.high == np.inf else 1]
 
-    The base's marginal has the sharp features, and is exact. What is left varies slowly.
+
+class _Table:
+    """The log of the integral, less its exactly known part, on a grid in the unit cube.
+
+    That part is the base's own marginal and the grids that have no hidden axis. It has the sharp
+    features, and what is left varies slowly.
     """
 
     def __init__(self, importance: Importance, wanted_draws: float) -> None:
         view = self._view = importance.view
-        self._base = view.model.base.select([*view.given, *view.kept])
-        axes = []
-        for axis, column in zip(view.kept, view.columns, strict=True):
-            cells = 2 ** int(np.clip(view.finest[axis] + 1, *_TABLE_LEVELS[len(view.kept)]))
-            nodes, tail = np.arange(1, cells) / cells, _TAIL_NODES / cells
-            below = tail if column.low == -np.inf else [0]
-            axes.append(np.r_[below, nodes, 1 - tail[::-1] if column.high == np.inf else 1])
+        model, known = view.model, [*view.given, *view.kept]
+        self._base, parts = model.base.select(known), model.grids.split(model.values)
+        coupled = model.levels[:, view.hidden].any(1)
+        # Sorted, since a grid's values are laid out in the joint model's order of axes.
+        self._exact = [
+            (Grids([tuple(model.levels[k, sorted(known)].tolist())]), parts[k])
+            for k in np.flatnonzero(~coupled)
+        ]
+        finest = model.levels[coupled][:, view.kept].max(0, initial=0)
+        levels = np.clip(finest + 1, *_TABLE_LEVELS[len(view.kept)]).tolist()
+        axes = [_table_nodes(*axis) for axis in zip(view.columns, levels, strict=True)]
         lines = [
-            c.to_unit.inverse(t).clip(c.low, c.high)
-            for c, t in zip(view.columns, axes, strict=True)
+            column.to_unit.inverse(nodes).clip(column.low, column.high)
+            for column, nodes in zip(view.columns, axes, strict=True)
         ]
         points = np.reshape(np.meshgrid(*lines, indexing="ij"), (len(axes), -1))
         count = _draw_count(wanted_draws, _TABLE_DRAWS / points.shape[1])
         logs = importance.integrate_hidden(points, count, _shifts(importance, points.shape[1], 0))
-        rest = (logs - self._base.logpdf(view.known(points))).reshape([len(t) for t in axes])
+        rest = (logs - self._known_part(points)[1]).reshape([len(nodes) for nodes in axes])
         for place, column in enumerate(view.columns):
             if column.periodic:
                 seam = np.moveaxis(rest, place, 0)
                 seam[-1] = seam[0]
-        # Nodes are uneven, so they are numbered, and the numbers are the places on an even grid.
-        levels = [(len(along) - 2).bit_length() for along in axes]
-        self._axes = [
-            (along, np.arange(len(along)) / 2**k) for along, k in zip(axes, levels, strict=True)
-        ]
-        padding = [(0, 2**k + 1 - len(along)) for along, k in zip(axes, levels, strict=True)]
-        self._grid, self._rest = Grids([tuple(levels)]), np.pad(rest, padding, "edge").ravel()
+        # The uneven nodes are numbered, and their numbers are places on an even grid.
+        self._grid = Grids([tuple(level + 1 for level in levels)])
+        cells = [2 ** (level + 1) for level in levels]
+        self._places = [(t, np.arange(len(t)) / k) for t, k in zip(axes, cells, strict=True)]
+        padding = [(0, k + 1 - len(t)) for t, k in zip(axes, cells, strict=True)]
+        self._rest = np.pad(rest, padding, "edge").ravel()
+
+    def _known_part(self, points: Floats) -> tuple[Floats, Floats]:
+        """The points in the unit cube, and the exact part of the log integral."""
+        view = self._view
+        unit, logs = self._base.locate(view.known(points))
+        in_order = unit[np.argsort([*view.given, *view.kept])]
+        logs = logs + sum(grid.evaluate(values, in_order) for grid, values in self._exact)
+        return unit[len(view.given) :], logs
 
     def __call__(self, points: Floats) -> Floats:
-        unit = to_unit(self._view.columns, points)[0]
-        places = np.array(
-            [np.interp(row, *axis) for row, axis in zip(unit, self._axes, strict=True)]
-        )
-        return self._base.logpdf(self._view.known(points)) + self._grid.evaluate(self._rest, places)
+        unit, logs = self._known_part(points)
+        places = [np.interp(row, *axis) for row, axis in zip(unit, self._places, strict=True)]
+        return logs + self._grid.evaluate(self._rest, np.array(places))
 
 
 def _draw_count(wanted: float, most: float) -> int:

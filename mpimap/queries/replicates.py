@@ -33,6 +33,12 @@ def standard_error(replicates: Any) -> Any:
     return np.std(replicates, axis=0, ddof=1) / np.sqrt(len(replicates))
 
 
+def quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
+    """The weights sum to 1."""
+    order = np.argsort(values)
+    return np.interp(shares, np.cumsum(weights[order]) - weights[order] / 2, values[order])
+
+
 def log_mean_exp(logs: Floats) -> Floats:
     """Along the last axis."""
     peak = np.maximum(logs.max(-1), -1e300)

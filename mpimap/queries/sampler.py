@@ -10,8 +10,8 @@ from mpimap.queries.importance import Importance
 Proposal = Importance | Envelope
 
 _BLOCK = 2**14
-_EXCESS = 1e-3  # the share of the mass that may lie above the ceiling
-_MOVES = 24
+_EXCESS = np.array([1e-3, 1e-2])  # the mass above the ceiling: as a rule, and to accept half
+_MOVES = 32
 _LEAST_RATE = 1e-5
 
 
@@ -29,8 +29,9 @@ class Sampler:
         if self._ceiling == np.inf and logs.max() > -np.inf:
             weights = np.sort(np.exp(logs - logs.max()))[::-1]
             excess = np.cumsum(weights) - weights * np.arange(1, _BLOCK + 1)
-            lowest = weights[np.count_nonzero(excess <= _EXCESS * weights.sum()) - 1]
-            self._ceiling = logs.max() + np.log(min(1.25 * lowest, 1.03))
+            usual, least = weights[np.searchsorted(excess, _EXCESS * weights.sum()) - 1]
+            ceiling = min(1.03, 1.25 * usual, max(least, 2 * weights.mean()))
+            self._ceiling = logs.max() + np.log(ceiling)
         self._rate = float(np.exp(logs - self._ceiling).mean())
         if not self._rate > _LEAST_RATE:
             raise ConvergenceError(
@@ -74,7 +75,7 @@ class Sampler:
     def _moved(self, points: Floats, rng: np.random.Generator) -> Floats:
         logs = self._log_excess(points)
         for _ in range(_MOVES):
-            sizes = self._spreads * 10 ** rng.uniform(-3, 0, len(logs))
+            sizes = self._spreads * 10 ** rng.uniform(-6, 0, len(logs))
             trial = points + sizes * rng.standard_normal(points.shape)
             trial_logs = self._log_excess(trial)
             taken = trial_logs > logs - rng.standard_exponential(len(logs))

@@ -7,29 +7,38 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.model.columns import Column
-from mpimap.queries.integrals import Integrals
-from mpimap.queries.replicates import REPLICATES, Estimate, even_points, standard_error
+from mpimap.queries.integrals import MASS_GOAL, Integrals
+from mpimap.queries.replicates import REPLICATES, Estimate, even_points, quantiles, standard_error
 from mpimap.queries.view import Box
 
 _EVENNESS = 0.2  # tails weigh heavily in a variance and in a low level
 
 
-def probability(integrals: Integrals, boxes: Sequence[Box]) -> Estimate:
+def probability(integrals: Integrals, boxes: Sequence[Box], goal: float = MASS_GOAL) -> Estimate:
     if boxes == [{}]:
         return Estimate(1.0, 0.0)
     whole = integrals.log_normaliser
-    logs, errors = np.reshape([integrals.log_mass(box) for box in boxes], (-1, 2)).T
+    logs, errors = np.reshape([integrals.log_mass(box, goal) for box in boxes], (-1, 2)).T
     masses = np.exp(logs - whole.value)
     error = np.hypot(masses @ errors, masses.sum() * whole.error)
     return Estimate(min(float(masses.sum()), 1.0), float(error))
 
 
-def weighted_points(integrals: Integrals, count: int, replicate: int) -> tuple[Floats, Floats]:
-    """Points of the kept axes, and their log weights."""
+def normalised(points: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
+    """The points that count, and weights that sum to 1."""
+    counts = log_weights > -np.inf
+    weights = np.exp(log_weights[counts] - log_weights.max())
+    return points.compress(counts, 1), weights / weights.sum()
+
+
+def weighted_points(
+    integrals: Integrals, count: int, evenness: float = _EVENNESS, replicate: int = 0
+) -> tuple[Floats, Floats]:
+    """Points of the kept axes that stand for the density."""
     view = integrals.view
     uniforms = even_points(len(view.free) + 2, count, replicate)
-    points, logs = integrals.proposal.draw(uniforms, _EVENNESS)
-    return points[: len(view.kept)].compress(logs > -np.inf, 1), logs[logs > -np.inf]
+    points, logs = integrals.proposal.draw(uniforms, evenness)
+    return normalised(points[: len(view.kept)], logs)
 
 
 def _replicated(
@@ -39,25 +48,27 @@ def _replicated(
     measure: Callable[[Floats], Floats] = lambda points: points,
 ) -> Estimate:
     """A statistic of measured points and weights that sum to 1, pooled over the replicates."""
-    drawn = [weighted_points(integrals, count, replicate) for replicate in range(REPLICATES)]
-    peak = max(logs.max() for _, logs in drawn)
-    parts = [(measure(points), np.exp(logs - peak)) for points, logs in drawn]
+    drawn = (weighted_points(integrals, count, replicate=k) for k in range(REPLICATES))
+    parts = [(measure(points), weights) for points, weights in drawn]
     parts.append((np.hstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])))
     *values, pooled = (statistic(points, weights / weights.sum()) for points, weights in parts)
     return Estimate(pooled, standard_error(values))
 
 
-def _quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
-    order = np.argsort(values)
-    return np.interp(shares, np.cumsum(weights[order]) - weights[order] / 2, values[order])
+def log_heights(integrals: Integrals, points: Floats) -> Floats:
+    """The log density at many draws. Along a line, a marginal's can be read off a few of them."""
+    if len(points) > 1 or not integrals.view.hidden:
+        return integrals.logpdf(points.T)
+    marks = np.quantile(points[0], np.sin(np.linspace(0, np.pi / 2, 200)) ** 2)
+    return np.interp(points[0], marks, integrals.logpdf(marks[:, None]))
 
 
 def levels(integrals: Integrals, masses: Floats) -> Estimate:
     heights, errors = _replicated(
         integrals,
         2**11 if integrals.view.hidden else 2**13,
-        lambda logs, weights: _quantiles(logs, weights, 1 - masses),
-        lambda points: integrals.logpdf(points.T),
+        lambda logs, weights: quantiles(logs, weights, 1 - masses),
+        lambda points: log_heights(integrals, points),
     )
     return Estimate(np.exp(heights), np.exp(heights) * np.hypot(errors, integrals.error))
 
@@ -106,11 +117,11 @@ def covariance(integrals: Integrals) -> Estimate:
 
 def extent(integrals: Integrals, mass: float) -> list[tuple[float, float]]:
     """Equal tails are left out, but a bound that is close by is reached."""
-    points, logs = weighted_points(integrals, 2**15, 0)
-    weights, tails = np.exp(logs - logs.max()), np.array([1 - mass, 1 + mass]) / 2
+    points, weights = weighted_points(integrals, 2**15)
+    tails = np.array([1 - mass, 1 + mass]) / 2
     ranges = []
     for column, values in zip(integrals.view.columns, points, strict=True):
-        low, high = _quantiles(values, weights / weights.sum(), tails).tolist()
+        low, high = quantiles(values, weights, tails).tolist()
         near = np.inf if column.periodic else 0.05 * (high - low)
         low = column.low if low - column.low < near else low
         ranges.append((low, column.high if column.high - high < near else high))

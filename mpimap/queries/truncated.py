@@ -3,7 +3,7 @@
 No draw misses the box, so a far tail is integrated to the same relative accuracy as the bulk.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -14,6 +14,14 @@ from mpimap.model.base import Base, Chart
 
 Limits = Sequence[tuple[float, float]]
 _LEAST_TAIL = 1e-100  # SciPy's quantile fails on much smaller ones
+
+
+def chart_terms(base: Base) -> Iterator[tuple[Chart, int, int]]:
+    """Each chart, and where its components start and stop among the base's terms."""
+    stop = 1
+    for chart in base.charts:
+        start, stop = stop, stop + len(chart.mixture.weights)
+        yield chart, start, stop
 
 
 def _student_between(
@@ -78,10 +86,8 @@ def draw_in_box(
         start, stop = column.to_unit(np.array(ends))[0].clip(0, 1)
         row[own] = column.to_unit.inverse(start + along[own] * (stop - start)).clip(*ends)
         masses[own] *= stop - start
-    first = 1
-    for chart in base.charts:
-        start, first = first, first + len(chart.mixture.weights)
-        own = np.flatnonzero((start <= terms) & (terms < first))
+    for chart, start, stop in chart_terms(base):
+        own = np.flatnonzero((start <= terms) & (terms < stop))
         parts = _chart_in_box(chart, terms[own] - start, given, limits, uniforms[:, own])
         draws[:, own], masses[own] = parts
     return draws, masses
