@@ -11,7 +11,7 @@ from mpimap.settings import Settings
 
 CASES = [
     ("4-D tree", tree(4), "uniform", range(2, 4)),
-    ("4-D tree", tree(4), "mixture", range(2, 6)),
+    ("4-D tree", tree(4), "marginals", range(2, 6)),
     ("6-D chain", KNOWN["chain_6d"], "mixture", range(2, 5)),
     ("10-D tree", KNOWN["tree_10d"], "mixture", range(2, 4)),
 ]
@@ -45,6 +45,7 @@ def beyond() -> Findings:
                 [name, level, *(f"{e.objective:.4f} ({e.seconds:.2f})" for e in entries)]
             )
         draw_by_level(axes, found, kl.get, name)
+        axes.set_yscale("linear" if base == "mixture" else "log")
     panels[0].set_ylabel("Kullback–Leibler error")
     findings.figure.legend(handles=list(axes.lines), loc="outside lower center", ncols=4)
     columns = ["level", *METHODS[1:]]

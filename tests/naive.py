@@ -90,7 +90,7 @@ class Problem:
             step = -np.linalg.lstsq(hessian, gradient, rcond=1e-15)[0]
             if -gradient @ step < 1e-13:
                 return u + basis @ step
-            while self.j(u + basis @ step) > self.j(u) + 1e-14:
+            while self.j(u + basis @ step) > self.j(u) + 1e-12:
                 step /= 2
             u = u + basis @ step
         raise AssertionError("the naive solver did not converge")

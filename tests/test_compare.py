@@ -59,15 +59,16 @@ def test_a_full_grid_that_does_not_fit_is_left_out(cli):
     assert "level 7 has no full grid" in outcome.err and "0.01 GB" in outcome.err
 
 
-def test_four_columns_give_what_fit_gives(cli):
+def test_a_sampled_rule_gives_what_fit_gives(cli):
     np.save("rows.npy", naive.skewed_rows(4))
-    options = ["rows.npy", "--alpha", 1e-3, "--beta", 3, "--effort", 0.02]
+    options = ["rows.npy", "--alpha", 1e-3, "--beta", 3, "--effort", 0.02, "--base", "mixture"]
     table = cli("compare", *options, "--levels", 2, "--no-full").table.set_index("method")
     assert table.index.tolist() == METHODS[1:]
-    options += ["--base", table.base.iloc[0], "--level", 2, "--method", "opticom"]
+    options += ["--level", 2, "--method", "opticom"]
     report = json.loads(cli("fit", *options, "-o", "m.h5", "--json").out)
-    assert table.objective["opticom"] == pytest.approx(report["objective"], abs=1e-8)
-    assert table.quadrature_error["opticom"] == pytest.approx(report["normaliser_error"], rel=0.05)
+    error = table.quadrature_error["opticom"]
+    assert 0 < error < 0.01
+    assert table.objective["opticom"] == pytest.approx(report["objective"], abs=4 * error)
 
 
 def test_two_ranks_write_one_table(python, tmp_path):

@@ -1,5 +1,6 @@
 """Grids on a box under the uniform measure, and a known density's integrals against them."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -76,4 +77,4 @@ def _integrated(pdf: Pdf, plan: Plan, rule: GaussRule | SobolRule) -> Moments | 
         p = cubature.heights(pdf, rows) * volumes
         grids.bin(unit, p * weights, loads)
         mass, p_log_p = mass + float(weights @ p), p_log_p + float(weights @ xlogy(p, p))
-    return Moments(loads / mass, p_log_p / mass - np.log(mass), mass, rule) if mass else None
+    return Moments(loads / mass, p_log_p / mass - math.log(mass), mass, rule) if mass else None

@@ -65,8 +65,8 @@ def compare(
     if settings.group_size > pool.size:
         raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
     d, base, solver = len(domain.names), settings.base, resolve_solver(settings.solver)
-    if base == "auto":  # the published base, as far as the published scheme is practical
-        base = "uniform" if d <= 3 else "mixture"
+    if base == "auto":  # a mixture can leave the grids, which are being compared, nothing to do
+        base = "uniform" if d <= 3 else "marginals"
     settings = replace(settings, method="sparse", level=levels[-1], base=base)
     with one_thread(solver):
         plan = make_plan(source, domain, settings, solver, journal, pool)
@@ -147,6 +147,8 @@ class _Contest:
         return solve(self.problem, [grid], "full", 1, Journal(), self.pool)
 
     def _entry(self, level: int, method: str, solution: Solution, seconds: float) -> Entry:
-        model = finish(self.plan, solution, self.settings, Journal(), self.pool)
+        # There are many solutions to normalise, and each one's error is reported.
+        thrifty = replace(self.settings, effort=self.settings.effort / 8)
+        model = finish(self.plan, solution, thrifty, Journal(), self.pool)
         objective = solution.objective + model.log_normaliser - solution.log_normaliser
         return Entry(level, method, objective, model.normaliser_error, seconds, model)
