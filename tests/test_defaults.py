@@ -247,3 +247,25 @@ def changed(row, column, value):
 def test_bad_input_is_named(rows, options, message):
     with pytest.raises(InputError, match=message):
         fit(rows, **options)
+
+
+def test_a_barrier_that_only_light_rows_reach_has_its_height():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-np.pi, np.pi, (8000, 2))
+
+    def energy(x):
+        return 8 * (1 - np.cos(2 * x[:, 0])) + 2 * np.cos(x[:, 0]) + np.sin(x[:, 0] + x[:, 1])
+
+    weights = np.exp(-energy(rows) + 0.3 * rng.normal(size=len(rows)))
+    test = rng.uniform(-np.pi, np.pi, (2000, 2))
+    errors = fit(rows, weights, periodic=[0, 1]).logpdf(test) + energy(test)
+    assert np.ptp(energy(test)) > 18
+    assert np.abs(errors - np.median(errors)).max() < 0.7
+
+
+def test_an_edge_that_was_not_declared_is_kept_sharp():
+    rng = np.random.default_rng(0)
+    density = fit(np.c_[rng.random(3000), rng.normal(size=3000)])
+    inside, outside = (density.pdf(np.c_[x, [0, 0]]) for x in ([0.004, 0.996], [-0.02, 1.02]))
+    np.testing.assert_allclose(inside, stats.norm.pdf(0), rtol=0.25)
+    assert (outside > 0).all() and (outside < 0.01).all()

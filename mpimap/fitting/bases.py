@@ -1,16 +1,21 @@
 """The base measure that a fit starts from, named or chosen by validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.ensemble import Ensemble, optimism
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import Sample
+from mpimap.grids.rule import SampledRule
+from mpimap.grids.scattered import Grids
 from mpimap.model.base import Base
 from mpimap.model.columns import Column
+from mpimap.model.sampling import sampled_rule
 from mpimap.model.warp import Warp
 from mpimap.settings import Settings
 
@@ -20,11 +25,38 @@ _GUIDE_PRODUCT_WEIGHT = 0.25  # bounds the importance weights
 
 
 @dataclass(frozen=True)
+class Tilt:
+    """A known part u₀ of the exponent. Fitting counts e^u₀ as part of the base measure."""
+
+    levels: Ints
+    values: Floats
+
+    @property
+    def grids(self) -> Grids:
+        return Grids([tuple(level) for level in self.levels.tolist()])
+
+    def __call__(self, unit: Floats) -> Floats:
+        return self.grids.evaluate(self.values, unit)
+
+
+@dataclass(frozen=True)
 class Bases:
     kind: str
     final: Base
     guide: Base | None
     trials: tuple[Base, ...]  # each has not seen the fold of its number
+    tilt: Tilt | None = None
+    trial_tilts: tuple[Tilt, ...] = ()
+    thinning: float = 1.0  # draws from the base that are worth one, once tilted
+
+    def rule(self, trial: int | None, count: int, seed: Sequence[int], pool: Pool) -> SampledRule:
+        """For a trial's base measure, or for the final one. Collective."""
+        base = self.final if trial is None else self.trials[trial]
+        rule = sampled_rule(base, self.guide, count, seed, pool)
+        if self.tilt:
+            tilt = self.tilt if trial is None else self.trial_tilts[trial]
+            rule.log_weights[:] += tilt(rule.points)
+        return rule
 
 
 def _columns(domain: Domain, maps: list[Warp]) -> tuple[Column, ...]:

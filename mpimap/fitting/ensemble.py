@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.edges import calibrated
+from mpimap.fitting.edges import Edge, find_edges, held_out_changes, sharpened
 from mpimap.fitting.ladder import Rung, climb
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import FOLDS, Sample
@@ -101,8 +102,7 @@ class Ensemble:
         """Stack the *recipes*: a chart and a rung, averaged over the ladders of each fold."""
         sample, trials = self._sample, range(self.trials)
         held = [sample.folds == fold for fold in trials]
-        product = Base(self._columns)
-        logs = [np.hstack([product.logpdf(sample.points[:, rows]) for rows in held])]
+        logs = [np.hstack([Base(self._columns).logpdf(sample.points[:, rows]) for rows in held])]
         logs[0] -= optimism([column.to_unit for column in self._columns], sample.size)
         recipes = []
         for chart, (view, own) in enumerate(zip(self._views, ladders, strict=True)):
@@ -133,8 +133,11 @@ class Ensemble:
                 for fold in trials:
                     self._by_fold.append(_Member(chart, fold, share, rungs[fold].mixture))
 
+    def _trial_members(self, fold: int) -> list[_Member]:
+        return [member for member in self._by_fold if member.number == fold] or self._members
+
     def trial(self, fold: int) -> Base:
-        return self._assemble([m for m in self._by_fold if m.number == fold] or self._members)
+        return self._assemble(self._trial_members(fold))
 
     def final(self) -> Base:
         def polish(member: _Member, team: Pool) -> _Member:
@@ -146,14 +149,39 @@ class Ensemble:
         group_size = max(self._pool.size // len(costs), 1)
         return self._assemble(self._pool.map(polish, self._members, costs, group_size))
 
-    def _assemble(self, members: list[_Member]) -> Base:
-        charts = []
+    def _charts(self, members: list[_Member]) -> dict[int, Chart]:
+        charts = {}
         for number, view in enumerate(self._views):
             if own := [member for member in members if member.chart == number]:
                 mixture = blend([m.mixture for m in own], [m.share for m in own])
-                charts.append(calibrated(Chart(view.warps, mixture), self._margins))
+                charts[number] = Chart(view.warps, mixture)
+        return charts
+
+    @cached_property
+    def _edges(self) -> list[tuple[int, Edge]]:
+        """Each chart's edges, but for those that validate clearly worse when sharpened."""
+        sample, found = self._sample, []
+        edges = [
+            edge for axis, margin in enumerate(self._margins) for edge in find_edges(margin, axis)
+        ]
+        trials = [self._charts(self._trial_members(fold)) for fold in range(self.trials)]
+        held = [sample.folds == fold for fold in range(self.trials)]
+        rows = [(sample.points.compress(own, 1), sample.weights[own]) for own in held]
+        for number, edge in product(trials[0], edges):
+            pairs = zip(trials, rows, strict=True)
+            changes = np.hstack(
+                [held_out_changes(charts[number], edge, *own) for charts, own in pairs]
+            )
+            if changes.sum() > -np.sqrt(changes @ changes * sample.redundancy):
+                found.append((number, edge))
+        return found
+
+    def _assemble(self, members: list[_Member]) -> Base:
+        charts = self._charts(members)
+        for number, edge in self._edges:
+            charts[number] = sharpened(charts[number], edge)
         rest = 1 - sum(member.share for member in members)
-        return Base(self._columns, rest, tuple(charts))
+        return Base(self._columns, rest, tuple(charts.values()))
 
 
 def _mean_density(rungs: list[Rung]) -> Floats:

@@ -12,7 +12,7 @@ from mpimap.model.warp import Warp
 _END_ROWS = 3  # beyond the outermost knot, so that an outlier or two moves nothing
 
 
-def _interpolant(knots: Floats, values: Floats, saturates: bool = False) -> Warp:
+def interpolant(knots: Floats, values: Floats, saturates: bool = False) -> Warp:
     """A harmonic mean of neighbouring secants keeps the slope small beside a gap."""
     widths, rises = np.diff(knots), np.diff(values)
     secants = rises / widths
@@ -72,7 +72,7 @@ class Margin:
         return int(np.argmin(np.r_[level & (shares[:-1] < self.size ** (-1 / 3)), False]))
 
     @cached_property
-    def piled(self) -> tuple[int, int]:
+    def _piled(self) -> tuple[int, int]:
         """For each side, `_level_knots`: nonzero where the data reach the bound."""
         knots, shares = self._knots
         if self.periodic:
@@ -89,10 +89,10 @@ class Margin:
         line = np.interp(knots, knots[[0, -1]], shares[[0, -1]])
         if self.periodic:
             line = (knots - self.low) / (self.high - self.low)
-        kept = slice(self.piled[0], len(knots) - self.piled[1])
+        kept = slice(self._piled[0], len(knots) - self._piled[1])
         knots, shares = knots[kept], (shares + evenness * (line - shares))[kept]
         closed = np.r_[self.low > -np.inf, np.ones(len(knots), bool), self.high < np.inf]
-        warp = _interpolant(
+        warp = interpolant(
             np.r_[self.low, knots, self.high][closed], np.r_[0, shares, 1][closed], not closed.all()
         )
         slopes = warp.slopes
@@ -113,7 +113,7 @@ class Margin:
         least, most = self._table[1][[0, -1]].clip(2 * first - last, 2 * last - first)
         start, low = (self.low, 0.0) if self.low > -np.inf else (least, 0.02)
         stop, high = (self.high, 1.0) if self.high < np.inf else (most, 0.98)
-        return _interpolant(np.array([start, stop]), np.array([low, high]), saturates=True)
+        return interpolant(np.array([start, stop]), np.array([low, high]), saturates=True)
 
     def standardised(self) -> Warp:
         if self.periodic:
@@ -127,4 +127,4 @@ class Margin:
         if self.periodic:
             return self.standardised()
         knots, shares = self._knots
-        return _interpolant(knots, ndtri(shares))
+        return interpolant(knots, ndtri(shares))

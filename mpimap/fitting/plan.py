@@ -14,6 +14,7 @@ from mpimap.fitting.sample import Sample, prepare
 from mpimap.fitting.search import climb_levels, grow
 from mpimap.fitting.smoothing import Attempt, Tuner
 from mpimap.fitting.survey import Survey, survey
+from mpimap.fitting.tilt import tilted
 from mpimap.fitting.trial import make_trials
 from mpimap.grids.levels import Level, bounding, node_count
 from mpimap.grids.prior import Ends, Prior
@@ -65,6 +66,9 @@ def make_plan(
         sample = prepare(found, domain, source.label, settings.seed)
     with journal.phase("base", "fitting the base"):
         bases = fit_bases(sample, domain, settings, pool)
+        fixed = settings.level or settings.alpha or settings.beta or _on_every_axis(settings)
+        if settings.base in ("auto", "mixture") and not fixed:
+            bases = tilted(bases, sample, domain, ends_of(domain, settings), settings, solver, pool)
     if given:
         return Plan(
             domain, bases, scheme(d, settings.level or 1, settings, bases.kind), found, sample

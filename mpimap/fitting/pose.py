@@ -14,14 +14,14 @@ from mpimap.fitting.methods import Solution
 from mpimap.fitting.plan import Plan, ends_of
 from mpimap.fitting.survey import Tally
 from mpimap.fitting.trial import Weighted, power_of_two
-from mpimap.grids.levels import bounding
+from mpimap.grids.levels import bounding, maximal
 from mpimap.grids.prior import Prior
+from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.model.columns import to_unit
 from mpimap.model.model import Model
 from mpimap.model.objective import TIGHT
 from mpimap.model.quadrature import normalised
-from mpimap.model.sampling import sampled_rule
 from mpimap.settings import Settings
 
 _STATISTICAL = 1e-4  # a Newton decrement after which j is far nearer its minimum than data can tell
@@ -46,8 +46,8 @@ def pose(
         with journal.phase("rule", "drawing quadrature points"):
             most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
             least = 2**17 if uniform or settings.alpha else 2**12
-            points = power_of_two(5 * independent_rows(plan), least, most)
-            sampled = sampled_rule(bases.final, bases.guide, points, (settings.seed, 4), pool)
+            points = power_of_two(5 * independent_rows(plan) * bases.thinning, least, most)
+            sampled = bases.rule(None, points, (settings.seed, 4), pool)
 
     ends = ends_of(plan.domain, settings)
     beta = plan.tuned.beta if plan.tuned else settings.beta
@@ -87,14 +87,19 @@ def _final_strength(plan: Plan, points: float) -> float:
     strength = plan.tuned.strength * float((sample.folds > 0).mean())
     if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
         strength = min(strength, 1.0)
-    return strength * sample.size * (1 / rows + 0.25 / points)
+    return strength * sample.size * (1 / rows + 0.25 * plan.bases.thinning / points)
 
 
 def finish(
     plan: Plan, solution: Solution, settings: Settings, journal: Journal, pool: Pool
 ) -> Model:
     """The model, with a normaliser from points that the solve never saw. Collective."""
-    parts = np.array(solution.grids.levels), solution.values, solution.log_normaliser
+    grids, values = solution.grids, solution.values
+    if tilt := plan.bases.tilt:
+        both = grids.parts(values) + tilt.grids.parts(tilt.values)
+        grids = Grids(maximal(level for level, _ in both))
+        values = grids.collect(both)
+    parts = np.array(grids.levels), values, solution.log_normaliser
     model = Model(plan.bases.final, plan.bases.guide, *parts, solution.normaliser_error or 0.0)
     if solution.normaliser_error is not None:
         return model

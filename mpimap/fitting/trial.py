@@ -14,7 +14,8 @@ from mpimap.grids.rule import SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.model.columns import to_unit
 from mpimap.model.objective import normalise
-from mpimap.model.sampling import sampled_rule
+
+MOST_TRIALS = 3
 
 
 def power_of_two(wanted: float, least: int, most: float) -> int:
@@ -57,14 +58,14 @@ class Trial:
 def make_trials(sample: Sample, bases: Bases, effort: float, seed: int, pool: Pool) -> list[Trial]:
     """Collective."""
     least = 2**14 if bases.guide else 2**11
-    count = power_of_two(3 * sample.size, least, 2**18 * effort)
+    count = power_of_two(3 * sample.size * bases.thinning, least, 2**18 * effort)
     trials = []
-    for fold, base in enumerate(bases.trials[:3]):
-        rule, fresh = (
-            sampled_rule(base, bases.guide, count, (seed, 3, fold, use), pool) for use in (0, 1)
-        )
+    for fold, base in enumerate(bases.trials[:MOST_TRIALS]):
+        rule, fresh = (bases.rule(fold, count, (seed, 3, fold, use), pool) for use in (0, 1))
         held = sample.folds == fold
         unit, log_base = base.locate(sample.points.compress(held, 1))
+        if bases.tilt:
+            log_base = log_base + bases.trial_tilts[fold](unit)
         weights = sample.weights[held]
         validation = Weighted(unit, weights / weights.sum())
         rest = sample.weights[~held]

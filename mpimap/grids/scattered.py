@@ -119,6 +119,9 @@ class Grids:
     def split(self, flat: Floats) -> list[Floats]:
         return [flat[a:b] for a, b in zip(self.offsets, self.offsets[1:], strict=False)]
 
+    def parts(self, flat: Floats) -> list[tuple[Level, Floats]]:
+        return list(zip(self.levels, self.split(flat), strict=True))
+
     def evaluate(self, values: Floats, points: Floats) -> Floats:
         """The sum of the grids' functions at the points."""
         out = np.zeros(points.shape[1])

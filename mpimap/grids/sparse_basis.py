@@ -83,8 +83,7 @@ class SparseBasis:
         return coefficients
 
     def from_sum(self, grids: Grids, values: Floats) -> Floats:
-        parts = zip(grids.levels, grids.split(values), strict=True)
-        return sum((self.from_values(*part) for part in parts), np.zeros(self.size))
+        return sum((self.from_values(*part) for part in grids.parts(values)), np.zeros(self.size))
 
 
 class Synthesis:

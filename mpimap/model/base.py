@@ -4,7 +4,7 @@ A mixture may put mass outside the bounds. That mass does not count, so μ need 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -87,6 +87,13 @@ class Base:
         """The marginal on these axes, in this order, with the other columns' bounds ignored."""
         columns = tuple(self.columns[axis] for axis in axes)
         return Base(columns, self.product_weight, tuple(c.select(axes) for c in self.charts))
+
+    def reweighted(self, term_weights: Floats) -> "Base":
+        sizes = [1, *(len(chart.mixture.weights) for chart in self.charts)]
+        product, *parts = np.split(term_weights, np.cumsum(sizes)[:-1])
+        pairs = zip(self.charts, parts, strict=True)
+        charts = (Chart(chart.warps, replace(chart.mixture, weights=own)) for chart, own in pairs)
+        return Base(self.columns, float(product[0]), tuple(charts))
 
     def draw(self, terms: Ints, uniforms: Floats, given: Floats | None = None) -> Floats:
         """Draws of the trailing columns from the chosen terms, given the leading columns.

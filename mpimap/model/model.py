@@ -31,8 +31,7 @@ class Model:
     @cached_property
     def _merged(self) -> tuple[Grids, Floats]:
         merged = self.grids.merged()
-        parts = zip(self.grids.levels, self.grids.split(self.values), strict=True)
-        return merged, merged.collect(list(parts))
+        return merged, merged.collect(self.grids.parts(self.values))
 
     def exponent(self, unit: Floats) -> Floats:
         """u − log_normaliser at points of the unit cube, (dimension, count)."""

@@ -16,12 +16,12 @@ from mpimap.grids.tensor_rule import TensorRule
 from mpimap.model.grid_space import whole_moments
 from mpimap.model.model import Model
 from mpimap.model.objective import TIGHT, Iterate, Space, evaluate, newton, normalise
-from mpimap.model.sampling import stratified, weighted_draws
+from mpimap.model.sampling import weighted_draws
 
 BYTES_PER_POINT = 48  # a solve holds about six numbers for each point of its rule
 TOLERANCE = 2e-5  # the relative error that a tensor rule is built for
 _ROUGH = 1e-2  # a Newton decrement at which u has its final slopes, which decide the rule
-_FIRST_BATCHES = 8
+_BATCHES = 10
 
 
 class RefinableSpace(Space, Protocol):
@@ -108,27 +108,23 @@ class Integration:
 def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: Pool) -> Model:
     """The model with its normaliser from fresh draws, and that one's standard error. Collective.
 
-    Draws are added until the error is below `goal`, or there are about `most` of them.
+    The draws grow until the error is below `goal`, or there are `most` of them.
     """
 
-    def batch_mass(task: tuple[int, int], _: Pool) -> float:
-        uniforms = stratified(len(model.base.columns) + 1, task[0], (*seed, *task))
-        draws = weighted_draws(model.base, model.guide, uniforms)
-        return float(np.exp(model.exponent(draws.points) + draws.log_weights).sum()) / task[0]
+    def mass(size: int, number: int) -> float:
+        blocks = weighted_draws(model.base, model.guide, size, (*seed, size, number), pool)
+        return sum(np.exp(model.exponent(b.points) + b.log_weights).sum() for b in blocks)
 
-    # Larger batches are more even, so a small trial decides whether they are needed.
-    size, count = 2**11, _FIRST_BATCHES
-    largest = 2 ** int(math.log2(max(min(most / count, 2**22 / len(model.base.columns)), size)))
-    masses: list[float] = []
+    # One large batch is more even than many small ones, so the batches grow, and not their number.
+    size, largest = 2**11, most // _BATCHES
     while True:
-        masses += pool.map(batch_mass, [(size, number) for number in range(len(masses), count)])
-        mass = float(np.mean(masses))
-        error = float(np.std(masses, ddof=1)) / math.sqrt(count) / mass
-        if error <= goal or size * count >= most:
-            return replace(
-                model, log_normaliser=model.log_normaliser + math.log(mass), normaliser_error=error
-            )
-        if size < largest:
-            size, masses = min(size * 2 ** math.ceil(1.3 * math.log2(error / goal)), largest), []
-        else:
-            count = min(math.ceil(count * min(1.2 * (error / goal) ** 2, 4)), -(-most // size))
+        masses = pool.sum(np.array([mass(size, number) for number in range(_BATCHES)], float))
+        error = float(masses.std(ddof=1) / masses.mean()) / math.sqrt(_BATCHES)
+        if error <= goal or size >= largest:
+            log_normaliser = model.log_normaliser + math.log(masses.mean())
+            return replace(model, log_normaliser=log_normaliser, normaliser_error=error)
+        growth = (1.15 * error / goal) ** 2
+        # The error falls faster than this, by an unknown rate: so first go only part of the way.
+        size = min(
+            round(size * (max(growth, 2) if growth < 16 else growth**0.6) / 256) * 256, largest
+        )
