@@ -5,7 +5,7 @@ from known import KNOWN, draw, tree
 from matplotlib.figure import Figure
 from reproduce_tools import Findings, compare_rows, require_order
 
-from mpimap.fitting.comparison import METHODS
+from mpimap.fitting.comparison import METHODS, Entry
 from mpimap.frontends.plots.comparison import draw_by_level
 from mpimap.settings import Settings
 
@@ -28,7 +28,7 @@ def beyond() -> Findings:
         rows, test = draw(known, ROWS, TEST_ROWS)
         found, truth = compare_rows(rows, Settings(base=base), levels, False), known.logpdf(test)
         require_order(findings, found, name, errors=3)
-        kl = {}
+        kl: dict[Entry, float] = {}
         for level in levels:
             entries = [entry for entry in found.entries if entry.level == level]
             losses = np.array([truth - entry.model.logpdf(test) for entry in entries])
