@@ -13,6 +13,7 @@ from importlib import import_module
 from io import StringIO
 
 from mpimap.backends.launcher import launched_as
+from mpimap.backends.signals import stopping_on_signals
 from mpimap.errors import ConvergenceError, InputError, Stopped
 from mpimap.frontends.interrupts import interruptible
 from mpimap.frontends.parser import parse
@@ -41,13 +42,17 @@ def _run(options: Namespace, master: bool) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     # BLAS reads this as it loads, and would start a thread per core on every rank.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Open MPI gives each rank a terminal, on which numba's colours would end --json with escapes.
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     # The libraries leave many lasting objects. Sweeping them is a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     master = launched_as()[0] == 0
     try:
         if options := _options(sys.argv[1:] if arguments is None else arguments, master):
-            with interruptible(launched_as()[1] > 1):
+            # Before the slow imports, so that an early signal stops a fit in order too.
+            stopping = stopping_on_signals() if options.command in COLLECTIVE else nullcontext()
+            with interruptible(launched_as()[1] > 1), stopping:
                 _run(options, master)
         print(end="", flush=True)
     except OSError as error:

@@ -5,7 +5,6 @@ import os
 from argparse import Namespace
 
 from mpimap.backends.mpi import launched_pool
-from mpimap.backends.signals import stopping_on_signals
 from mpimap.errors import InputError
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.pipeline import fit
@@ -19,7 +18,7 @@ from mpimap.io.checkpoint import remove_drafts
 def run(options: Namespace) -> None:
     pool = launched_pool()
     master = pool.rank == 0
-    with stopping_on_signals(), pool.guard():
+    with pool.guard():
         settings = settings_of(options)
         if master:
             check_model_output(options.output, options.data)
@@ -28,7 +27,10 @@ def run(options: Namespace) -> None:
                 raise InputError(f"{options.output} cannot be both the model and the checkpoint")
             remove_drafts(options.output)
         source = source_of(options)
-        with progress(source.summary, master and not options.quiet) as say:
+        heading = source.summary
+        if options.checkpoint and os.path.exists(options.checkpoint):
+            heading += f"; resuming from {options.checkpoint}"
+        with progress(heading, master and not options.quiet) as say:
             domain = domain_of(options, source)
             density = fit(source, domain, settings, Journal(say), pool, options.checkpoint)
         if master:
