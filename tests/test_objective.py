@@ -42,7 +42,7 @@ def setting(ends):
 
 @cache
 def dense_answer(ends, method):
-    twin = naive.Problem(*setting(ends), order=6 if len(ends) < 3 else 4)
+    twin = naive.Problem(*setting(ends), order=6)
     u = twin.solve(method)
     return twin.j(u), twin.logpdf(u, setting(ends)[0])
 

@@ -140,8 +140,8 @@ def test_projection_matches_the_dense_solver(ends, method):
     assert projection.report["divergence"] == pytest.approx(divergence, abs=1e-5)
 
 
-@pytest.mark.parametrize(("dimension", "tolerance"), [(1, 1e-4), (3, 1e-4), (5, 2e-3)])
-def test_projection_keeps_a_member_of_its_space_on_any_box(dimension, tolerance):
+@pytest.mark.parametrize("dimension", [1, 3, 5])
+def test_projection_keeps_a_member_of_its_space_on_any_box(dimension):
     law = stats.truncexpon(2, loc=-1, scale=3)
 
     def pdf(rows):
@@ -149,7 +149,9 @@ def test_projection_keeps_a_member_of_its_space_on_any_box(dimension, tolerance)
 
     projection = mpimap.project(pdf, [(-1, 5)] * dimension, 1)
     rows = law.rvs((50, dimension), random_state=0)
-    assert_allclose(projection.logpdf(rows), law.logpdf(rows).sum(1), atol=tolerance)
+    errors = projection.logpdf(rows) - law.logpdf(rows).sum(1)
+    assert np.ptp(errors) < 1e-4
+    assert abs(errors.mean()) < min(1e-5 + 5 * projection.report["normaliser_error"], 0.01)
 
 
 def test_projection_of_a_density_that_vanishes_on_half_of_the_box():

@@ -9,7 +9,6 @@ from itertools import chain, count
 from typing import TextIO
 
 from mpimap.backends.mpi import launched_pool
-from mpimap.backends.signals import stopping_on_signals
 from mpimap.errors import InputError
 from mpimap.fitting.comparison import Comparison, compare
 from mpimap.fitting.journal import Journal
@@ -49,7 +48,7 @@ def _write(stream: TextIO, comparison: Comparison) -> None:
 def run(options: Namespace) -> None:
     pool = launched_pool()
     master = pool.rank == 0
-    with stopping_on_signals(), pool.guard(), ExitStack() as outputs:
+    with pool.guard(), ExitStack() as outputs:
         settings, levels = settings_of(options), _levels(options.levels)
         picture = options.plot or _unused_name()
         if master:
