@@ -24,7 +24,6 @@ def width(limits):
     return limits[1] - limits[0]
 
 
-@pytest.mark.xfail(reason="the default base gives the product term too much weight")
 @pytest.mark.parametrize("weighted", [False, True])
 def test_coverage_over_repeated_draws(weighted):
     points, boxes = [], []

@@ -104,7 +104,8 @@ def test_values_kept_to_two_significant_digits_make_no_spikes():
 
 def test_the_rows_of_a_coarse_lattice_all_count():
     density = fit(np.random.default_rng(0).choice(4, 20_000, p=[0.1, 0.4, 0.2, 0.3]))
-    np.testing.assert_allclose(density.pdf(np.c_[0:4.0]), [0.1, 0.4, 0.2, 0.3], rtol=0.15)
+    masses = [integral(density, [np.linspace(k - 0.5, k + 0.5, 400)]) for k in range(4)]
+    np.testing.assert_allclose(masses, [0.1, 0.4, 0.2, 0.3], atol=0.01)
 
 
 @pytest.mark.parametrize("walkers", [1, 16])
@@ -142,7 +143,8 @@ def test_an_angle_is_continuous_across_its_seam(base):
     circle = np.linspace(-np.pi, np.pi, 2001)
     values = density.pdf(circle[:, None])
     assert values[0] == pytest.approx(values[-1], rel=1e-5)
-    np.testing.assert_allclose(values, law.pdf(circle), atol=0.12)
+    assert values[0] == pytest.approx(law.pdf(np.pi), rel=0.2)
+    assert np.trapezoid(law.pdf(circle) * (law.logpdf(circle) - np.log(values)), circle) < 0.012
     assert np.trapezoid(values, circle) == pytest.approx(1, abs=1e-4)
 
 

@@ -255,6 +255,5 @@ def test_queries_of_a_fit_agree_with_its_draws(base):
     assert f.covariance() == pytest.approx(np.cov(draws.T), abs=0.02)
 
 
-@pytest.mark.xfail(reason="the default base gives the product term too much weight")
 def test_levels_of_a_fitted_standard_normal():
     assert fitted_normal("auto").levels([0.68, 0.95]) == pytest.approx([0.0509, 0.00796], rel=0.05)

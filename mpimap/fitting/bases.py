@@ -105,7 +105,10 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
         for name in ("marginals", "uniform") if domain.closed else ("marginals",):
             maps = [column.to_unit for column in products[name].columns]
             scores[name] = _held_out_score([products[name]] * len(trials), sample)
-            scores[name] -= 2 * optimism(maps, sample.size)
+            if name == "marginals":  # its knots are rougher than a mixture, so it must be ahead
+                scores[name] -= 2 * (optimism(maps, sample.size) + ensemble.tolerance)
+            else:
+                scores[name] += ensemble.tolerance
         kind = max(scores, key=lambda name: scores[name])
     if kind == "mixture":
         return Bases(kind, ensemble.final(), None, tuple(trials))

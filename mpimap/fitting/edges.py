@@ -14,8 +14,9 @@ from mpimap.model.base import Chart
 from mpimap.model.warp import Warp
 
 _FEWEST_ROWS = 40
-_KNOTS = 24
-_LINE = np.sinh(np.linspace(-9, 9, 6001))
+_KNOTS = 100
+_CUT = 0.03  # of the mass near a declared bound
+_LINE = np.sinh(np.linspace(-16, 6, 4001)) / np.sinh(6)  # in units of the part near the edge
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Edge:
     sign: int  # 1 at the lower end, −1 at the upper; sign · value rises into the data
     places: Floats  # sign · value at the edge, and at a third and at all of the rows near it
     beyond: float  # the mass that stays outside
+    declared: bool
 
 
 def find_edges(margin: Margin, axis: int) -> list[Edge]:
@@ -41,7 +43,9 @@ def find_edges(margin: Margin, axis: int) -> list[Edge]:
         level = quarter - edge < (0.45 if declared else 0.36) * (whole - edge)
         enough = margin.size >= (1 if declared else 4) * _FEWEST_ROWS
         if level and enough and edge < inner[0] < inner[1]:
-            edges.append(Edge(axis, sign, np.array([edge, *inner]), max(1 / margin.size, 1e-5)))
+            # Mass past a bound costs nothing, and a mixture's far tail says little of other columns.
+            beyond = near * _CUT if declared else max(1 / margin.size, 1e-5)
+            edges.append(Edge(axis, sign, np.array([edge, *inner]), beyond, bool(declared)))
     return edges
 
 
@@ -52,15 +56,15 @@ def _mirrored(warp: Warp, sign: int) -> Warp:
 def sharpened(chart: Chart, edge: Edge) -> Chart:
     """Near the edge, the marginal becomes a plain estimate that knows of it. The rest stays."""
     marginal, warp = chart.mixture.select([edge.axis]), _mirrored(chart.warps[edge.axis], edge.sign)
-    (joint,), (log_slope,) = warp(edge.places[-1:])
-    line = np.r_[_LINE[joint > _LINE], joint]
+    (start, _, joint), log_slopes = warp(edge.places)
+    line = start + (joint - start) * _LINE
     heights = np.exp(marginal.logpdf(edge.sign * line[None])) / marginal.weights.sum()
     masses = np.r_[0, np.cumsum((heights[1:] + heights[:-1]) / 2 * np.diff(line))]
     if not 4 * edge.beyond < masses[-1] < 0.9:
         return chart
     target = interpolant(edge.places, edge.beyond + (masses[-1] - edge.beyond) * np.r_[0, 1 / 3, 1])
-    target.slopes[0] *= min(target.slopes[0] / target.slopes[1], 2)
-    target.slopes[-1] = heights[-1] * np.exp(log_slope)
+    target.slopes[0] *= min(target.slopes[0] / target.slopes[1], 2) ** 0.5  # half of a noisy trend
+    target.slopes[-1] = heights[-1] * np.exp(log_slopes[-1])
 
     shares = ndtr(np.linspace(ndtri(edge.beyond), ndtri(masses[-1]), _KNOTS))
     knots, values = target.inverse(shares), np.interp(shares, masses, line)
@@ -81,6 +85,5 @@ def held_out_changes(chart: Chart, edge: Edge, points: Floats, weights: Floats) 
     """
     near = edge.sign * points[edge.axis] < edge.places[-1]
     points = points.compress(near, 1)
-    return (sharpened(chart, edge).logpdf(points) - chart.logpdf(points)).clip(-8, 8) * weights[
-        near
-    ]
+    changes = sharpened(chart, edge).logpdf(points) - chart.logpdf(points) + _CUT * edge.declared
+    return changes.clip(-8, 8) * weights[near]

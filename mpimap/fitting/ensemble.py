@@ -23,8 +23,9 @@ from mpimap.model.warp import Warp
 
 _MEMBERS = 4  # ladders in each chart; their average is much better than any one
 _LARGEST = 288  # components in a rung
-_SMALL = 600  # rows, below which one fold is too few to validate on
-_TOLERANCE = 0.03  # over √rows: the held-out score that may be given up for a smaller base
+_SMALL = 600  # rows, below which one fold is too few to validate on; more in one or two columns
+_TOLERANCE = 0.012  # over √rows: the held-out score that may be given up to drop a recipe
+_CHANCE = 3.0  # in the summed held-out log density of one column
 _PULLS = (0.3, 0.05)  # rows per column; smooth data like the first, and clustered data the second
 _MEMBERS_PER_SHARE = 1.5
 _COMPONENTS = 700  # in the whole base, about; evaluation costs in proportion
@@ -85,7 +86,11 @@ class Ensemble:
         charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
         self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
         self._budget = _COMPONENTS * effort
-        self.trials = FOLDS if sample.size < _SMALL and effort >= 1 else 1
+        self.trials = (
+            FOLDS
+            if sample.size < max(_SMALL, 10 * _SMALL / len(margins) ** 2) and effort >= 1
+            else 1
+        )
         members = max(round(_MEMBERS * min(effort, math.sqrt(effort))), self.trials)
         most = max(min(int(_LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
 
@@ -104,6 +109,8 @@ class Ensemble:
         held = [sample.folds == fold for fold in trials]
         logs = [np.hstack([Base(self._columns).logpdf(sample.points[:, rows]) for rows in held])]
         logs[0] -= optimism([column.to_unit for column in self._columns], sample.size)
+        if not any(column.periodic for column in self._columns):
+            logs[0] -= 50  # its maps are made for grids; only on a circle is it needed as a floor
         recipes = []
         for chart, (view, own) in enumerate(zip(self._views, ladders, strict=True)):
             log_jacobian = np.hstack([view.log_jacobian(rows) for rows in held])
@@ -114,8 +121,15 @@ class Ensemble:
                 logs.append(np.hstack(by_fold) + log_jacobian)
                 recipes.append((chart, rungs))
         weights = np.hstack([sample.weights[rows] for rows in held])
-        costs = np.array([0, *(len(rungs[0].mixture.weights) for _, rungs in recipes)])
-        shares = stacked(np.array(logs), weights, costs, _TOLERANCE / math.sqrt(sample.size))
+        costs = np.array(
+            [np.inf, *(len(rungs[0].mixture.weights) + chart / 2 for chart, rungs in recipes)]
+        )
+        # With few columns a rough mixture often gains a little by chance, and its spikes show.
+        by_chance = _CHANCE / len(self._columns) * sample.redundancy / weights.sum()
+        self.tolerance = _TOLERANCE / math.sqrt(sample.size) + by_chance
+        shares = stacked(np.array(logs), weights, costs, self.tolerance)
+        if not shares[1:].any():
+            shares[1 + np.argmax(np.array(logs[1:]) @ weights)] = 0.01
         self._product_weight = max(shares[0], 1 / (sample.size + 20))
         shares = shares[1:] / shares[1:].sum() * (1 - min(self._product_weight, 0.99))
         self._members: list[_Member] = []
@@ -172,7 +186,7 @@ class Ensemble:
             changes = np.hstack(
                 [held_out_changes(charts[number], edge, *own) for charts, own in pairs]
             )
-            if changes.sum() > -np.sqrt(changes @ changes * sample.redundancy):
+            if changes.sum() > -2 * np.sqrt(changes @ changes * sample.redundancy):
                 found.append((number, edge))
         return found
 

@@ -106,7 +106,9 @@ def climb(
         yield rung
         # A wild row would otherwise decide, through the tails alone.
         floor = np.median(rung.held_out) - 50
-        scores.append(float(np.maximum(rung.held_out, floor) @ validation.weights))
+        scores.append(
+            float(np.maximum(rung.held_out, floor) @ validation.weights) - len(scores) / 2
+        )
         count = len(mixture.weights)
         stale = len(scores) - 1 - np.argmax(scores) >= (2 if count <= _PATIENT else 1)
         slow = count >= _MANY and scores[-1] - scores[-2] < _STEEP * validation.size

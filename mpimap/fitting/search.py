@@ -74,7 +74,9 @@ def _paying(tuner: Tuner, best: Attempt, sample: Sample) -> list[Candidate]:
     ]
     if not ranked:
         return []
-    least = max(_least_gain(size, tuner), _LEAST_SHARE * max(ranked[0].gain, best.gain) / effort)
+    least = max(
+        _least_gain(size, tuner), min(_LEAST_SHARE * max(ranked[0].gain, best.gain), 0.015) / effort
+    )
     return [candidate for candidate in ranked if candidate.gain > least][
         : math.ceil(2 * d * effort)
     ]

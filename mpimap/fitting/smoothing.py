@@ -98,6 +98,8 @@ class Tuner:
                     attempt = self.attempt(best.grids.levels, prior, best)
                     # A weaker prior costs more to solve and to normalise, so it must clearly pay.
                     clear = attempt.gain > best.gain + self.slight(best.gain)
+                    # On small grids that cost is nothing, and a smaller β gives a smoother picture.
+                    clear |= rougher > 1 and best.grids.size < 3000 and attempt.gain > best.gain
                     if clear or (sign > 0 and attempt.gain > best.gain):
                         best = attempt
                     if not clear:

@@ -1,4 +1,4 @@
-"""The best blend of several densities on held-out rows, kept to those that earn their cost."""
+"""The best blend of several densities on held-out rows, kept to those that earn their place."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from mpimap.arrays import Floats
 
 _LEAST_SHARE = 0.01
 _STEPS = 30
-_STEPS_AFTER_REMOVAL = 3
+_STEPS_AFTER_REMOVAL = 4
 
 
 def _improved(
@@ -26,22 +26,18 @@ def _improved(
 def stacked(logs: Floats, weights: Floats, costs: Floats, tolerance: float) -> Floats:
     """Shares for densities given as (densities, rows) logarithms.
 
-    The first density is free and always stays, and so does one other. Costly ones go while the
-    mean log density stays within `tolerance` of the best.
+    From the costliest down, each goes unless the mean log density then falls by `tolerance`.
     """
-    densities, weights = np.exp((logs - logs.max(0)).clip(-60)), weights / weights.sum()
+    densities, weights = np.exp((logs - logs.max(0)).clip(-20)), weights / weights.sum()
     shares, best = _improved(np.ones(len(logs)), densities, weights, _STEPS)
-
-    def without(dropped: int) -> tuple[Floats, float]:
-        rest = np.where(np.arange(len(shares)) == dropped, 0, shares)
-        return _improved(rest, densities, weights, _STEPS_AFTER_REMOVAL)
-
-    for slight in np.argsort(shares[1:])[:-1] + 1:
-        if shares[slight] < _LEAST_SHARE:
-            shares[slight] = 0
-    for costly in np.argsort(-costs[1:], kind="stable") + 1:
-        if shares[costly] and np.count_nonzero(shares[1:]) > 1:
-            rest, score = without(costly)
-            if score > best - tolerance:
-                shares, best = rest, max(best, score)
+    for costly in np.argsort(-costs, kind="stable"):
+        rest = np.where(np.arange(len(shares)) == costly, 0, shares)
+        if not rest.any():
+            break
+        if shares[costly] < _LEAST_SHARE:
+            shares = rest
+            continue
+        rest, score = _improved(rest, densities, weights, _STEPS_AFTER_REMOVAL)
+        if score > best - tolerance:
+            shares, best = rest, score
     return shares / shares.sum()

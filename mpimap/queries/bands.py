@@ -111,7 +111,7 @@ class Uncertainty:
             count = fitted if view.given else max(count, fitted / self._base_excess)
             logs = summaries.log_heights(part, points)
             scarcity = float(self._scarcity(posterior, logs, inflations) @ weights)
-        count = 1 / (1 / count + error**2 / (share * (1 - share)))
+        count = 1 / (1 / count + error**2 / max(share * (1 - share), error))
         tails = np.array([1 - confidence, 1 + confidence]) / 2
         low, high = betaincinv(count * share + 0.5, count * (1 - share) + 0.5, tails)
         low = min(low, mass) * np.exp(ndtri(tails[0]) * max(scarcity - 1, 0))
