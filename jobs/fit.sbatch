@@ -20,6 +20,12 @@ most_restarts=20
 # or the ranks are killed before they have saved.
 trap 'terminated=yes' TERM
 
+# MPICH names its shared memory after the job and step, and fails on what a killed run left there.
+# Empty steps give each restart a step number of its own.
+for ((step = 0; step < ${SLURM_RESTART_COUNT:-0}; step++)); do
+    srun --nodes=1 --ntasks=1 true
+done
+
 # Killing the other ranks at the first exit would hide status 75. --wait ends them if one dies.
 srun --kill-on-bad-exit=0 --wait=60 mpimap fit --checkpoint "$checkpoint" "$@"
 status=$?

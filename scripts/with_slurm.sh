@@ -8,9 +8,10 @@
 set -euo pipefail
 
 if [[ ${1:-} != --inside ]]; then
-    exec unshare --net "$0" --inside "${@:?give a command to run}"
+    exec unshare --net --mount "$0" --inside "${@:?give a command to run}"
 fi
 shift
+mount -t tmpfs shm /dev/shm # job numbers repeat from one start to the next; see jobs/fit.sbatch
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo # with 127.0.0.1 alone, getaddrinfo offers SLURM no IPv4
 

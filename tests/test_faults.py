@@ -162,6 +162,22 @@ def test_an_exception_in_a_member_of_a_team(folder):
     assert written(folder) == ["saved.h5"]
 
 
+def stuck_beside_a_failure():
+    from mpimap.backends import mpi
+
+    mpi._GRACE_SECONDS = 0.2
+    with (pool := mpi.launched_pool()).guard():
+        if pool.rank:
+            raise MemoryError("no room for the factor")
+        pool.comm.Barrier()
+
+
+def test_ranks_that_are_stuck_in_a_library_are_aborted(folder):
+    ended = run(on_ranks(2, *program(stuck_beside_a_failure)), folder)
+    assert ended.returncode != 0
+    assert the_message(ended) == "mpimap: rank 1: no room for the factor"
+
+
 def test_a_truncated_checkpoint(folder):
     fit_on(Pool(), f"{FIT} {OUTPUTS}")
     os.truncate("out/saved.h5", 5000)
