@@ -12,8 +12,7 @@ from mpimap.grids import levels as index_sets
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids, bin_stencil
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
-from mpimap.grids.tensor import apply_stencil, prolong, restrict
-from mpimap.grids.tensor_rule import TensorRule
+from mpimap.grids.tensor import multiplier, prolong, restrict
 
 SETS = [
     [(9,)],
@@ -45,7 +44,7 @@ def test_a_binned_stencil_is_the_matrix_of_second_moments(level):
     table, weights = naive.tensor_hats(level, rows), rng.random(len(rows))
     values = rng.normal(size=table.shape[1])
     stencil = bin_stencil(level, np.ascontiguousarray(rows.T), weights)
-    found = apply_stencil(index_sets.node_shape(level), stencil, values)
+    found = multiplier(index_sets.node_shape(level), stencil)(values)
     assert_allclose(found, table.T * weights @ table @ values, atol=1e-11)
 
 
@@ -88,7 +87,7 @@ def test_the_prior_is_the_tensor_product(level):
     dense = alpha / rows * reduce(np.kron, [naive.axis_prior(entry, beta) for entry in level])
     stencil = Prior.of(alpha, beta, rows, ("free",) * len(level)).stencil(level)
     values = np.random.default_rng(0).normal(size=len(dense))
-    found = apply_stencil(index_sets.node_shape(level), stencil, values)
+    found = multiplier(index_sets.node_shape(level), stencil)(values)
     assert_allclose(found, dense @ values, atol=1e-10)
 
 
@@ -104,25 +103,3 @@ def test_the_sparse_basis_is_orthonormal_and_spans_the_components(ends):
     space = twin.sparse_space()
     assert_allclose(space @ (space.T @ functions), functions, atol=1e-10)
     assert space.shape[1] - len(gram) == ("zero" not in ends)  # the constant is left out
-
-
-def integral_of_exponential(rule, slope):
-    """∫ exp(slope · (x − 1)) dx by the rule, over its exact value."""
-    u = slope * (np.linspace(0, 1, 2 ** rule.level[0] + 1) - 1)
-    total = np.exp(rule.evaluate(Grids([rule.level]), u) + rule.log_weights).sum()
-    return total * slope / -np.expm1(-slope)
-
-
-def test_the_two_tensor_rules_have_order_four_and_enclose_the_integral():
-    rules = [TensorRule((level,), [np.full(2**level, 2)]) for level in (4, 5)]
-    above = [integral_of_exponential(rule, 8) - 1 for rule in rules]
-    below = [integral_of_exponential(rule.independent(), 8) - 1 for rule in rules]
-    assert min(above) > 0 > max(below)
-    assert_allclose([above[0] / above[1], below[0] / below[1]], 16, rtol=0.02)
-
-
-@pytest.mark.parametrize("slope", [30, 200, 3000])
-def test_a_refined_rule_integrates_a_steep_exponential(slope):
-    u = slope * (np.linspace(0, 1, 5) - 1)
-    rule = TensorRule((2,)).refined(u, np.exp(u) / np.exp(u).sum(), 1e-6)
-    assert abs(integral_of_exponential(rule, slope) - 1) < 2e-6

@@ -125,6 +125,8 @@ def test_running_out_of_steps_is_an_error(method, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["full", "sparse"])
-def test_a_density_too_steep_to_integrate_is_an_error(method):
-    with pytest.raises(ConvergenceError, match="alpha"):
-        naive.fit(np.full((50, 1), 0.5), 2, 1e-14, 1.0, ("free",), method)
+def test_a_spike_far_narrower_than_a_cell_is_normalised(method):
+    density = naive.fit(np.full((50, 1), 0.5), 2, 1e-14, 1.0, ("free",), method)
+    u = density.logpdf(np.c_[np.linspace(0, 1, 5)])
+    assert u[2] - u[1] > 1e6
+    assert exact_log_integral(u) == pytest.approx(0, abs=1e-6)

@@ -9,9 +9,9 @@ from scipy.linalg import null_space
 
 import mpimap
 from mpimap import InputError
+from mpimap.fitting import components
 from mpimap.grids.reproducing import axis_inverse
 from mpimap.model.objective import evaluate
-from mpimap.model.quadrature import Integration
 
 ENDS = [("free", "free"), ("zero", "zero"), ("periodic", "free")]
 SQUARE = [(0, 1)] * 2
@@ -105,14 +105,14 @@ def test_the_reported_gap_bounds_the_excess_of_j(ends, method, monkeypatch):
     arguments = (ROWS, 3, 200.0, 2.0, ends, method)
     best = naive.fit(*arguments).report
     assert 0 <= best["duality_gap"] < 1e-10
-    minimise = Integration.minimise
+    newton = components.newton
 
-    def stop_short(self, *rest):
-        at, rule = minimise(self, *rest)
-        is_component = method != "full" and hasattr(self.space, "level")
-        return at if is_component else evaluate(self.space, 0.7 * at.coefficients), rule
+    def stop_short(space, *rest):
+        at = newton(space, *rest)
+        is_component = method != "full" and hasattr(space, "level")
+        return at if is_component else evaluate(space, 0.7 * at.coefficients)
 
-    monkeypatch.setattr(Integration, "minimise", stop_short)
+    monkeypatch.setattr(components, "newton", stop_short)
     early = naive.fit(*arguments).report
     excess = early["objective"] - best["objective"]
     # The prior is strong, so the bound is sharp too.

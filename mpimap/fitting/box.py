@@ -12,7 +12,7 @@ from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.fitting.bases import uniform_on
 from mpimap.fitting.domain import Domain
-from mpimap.fitting.limits import scheme, tensor_rule_fits
+from mpimap.fitting.limits import cell_rule_fits, scheme
 from mpimap.fitting.plan import Plan
 from mpimap.grids.levels import bounding
 from mpimap.io.memory import ArraySource
@@ -54,7 +54,7 @@ def moments(pdf: Pdf, plan: Plan, memory: float) -> tuple[Moments, float]:
     whole = bounding(plan.levels)
     d = len(whole)
     rules: Sequence[GaussRule | SobolRule] = cubature.sobol_rules(d, 4)
-    if d <= cubature.MOST_GAUSS_AXES and tensor_rule_fits(whole, memory):
+    if d <= cubature.MOST_GAUSS_AXES and cell_rule_fits(whole, memory):
         rules = [GaussRule(d, max(whole), order=2), *cubature.gauss_rules(d, max(whole))]
     found, change = None, np.inf
     for rule in rules:

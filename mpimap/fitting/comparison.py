@@ -13,7 +13,7 @@ from mpimap.errors import InputError
 from mpimap.fitting.components import Problem, solve_components
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.journal import Journal
-from mpimap.fitting.limits import scheme, tensor_rule_fits
+from mpimap.fitting.limits import cell_rule_fits, scheme
 from mpimap.fitting.methods import Solution, combine, solve
 from mpimap.fitting.plan import Plan, make_plan
 from mpimap.fitting.pose import finish, pose, whole_loads
@@ -107,7 +107,7 @@ def _oversize(dimension: int, levels: range, settings: Settings) -> dict[int, st
             refusals[level] = str(error)
             continue
         # Such a grid would fit the noise of a sampled rule, and be no yardstick.
-        if not tensor_rule_fits(grid, settings.memory):
+        if not cell_rule_fits(grid, settings.memory):
             refusals[level] = "it has too many cells to be integrated accurately"
     return refusals
 

@@ -7,16 +7,16 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.limits import tensor_points, tensor_rule_fits
+from mpimap.fitting.limits import cell_rule_fits, cell_work
 from mpimap.fitting.memo import Memo, Step, Trail
+from mpimap.grids.cell_rule import CellRule
 from mpimap.grids.levels import Level, active_axes, node_count
 from mpimap.grids.prior import Prior
 from mpimap.grids.rule import Rule, SampledRule
 from mpimap.grids.scattered import Grids
-from mpimap.grids.tensor_rule import TensorRule
 from mpimap.model.grid_space import GridSpace
-from mpimap.model.objective import gradient
-from mpimap.model.quadrature import Integration
+from mpimap.model.objective import Iterate, Space, evaluate, gradient, newton
+from mpimap.model.quadrature import checked
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,24 @@ class Problem:
     grids: Grids
     loads: Floats
     prior: Prior
-    sampled: SampledRule | None  # None where a tensor rule on the bounding grid serves
-    uniform: bool  # whether μ is uniform on the cube, as tensor rules need
+    sampled: SampledRule | None  # None where a cell rule on the bounding grid serves
+    uniform: bool  # whether μ is uniform on the cube, as cell rules need
     solver: str
     memory: float
     tolerance: float
 
     def rule(self, level: Level) -> Rule:
-        """For one grid. A tensor rule is exact, so it is preferred while it is no dearer."""
+        """For one grid. A cell rule is exact, so it is preferred while it is no dearer."""
         if self.sampled is None:
-            return TensorRule(level)
-        cheap = tensor_points(level) <= 8 * len(self.sampled.log_weights)
-        if self.uniform and cheap and tensor_rule_fits(level, self.memory):
-            return TensorRule(level)
+            return CellRule(level)
+        cheap = cell_work(level) <= 30 * len(self.sampled.log_weights)
+        if self.uniform and cheap and cell_rule_fits(level, self.memory):
+            return CellRule(level)
         return self.sampled
 
     def cost(self, level: Level) -> float:
         rule = self.rule(level)
-        points = len(rule.log_weights) if rule is self.sampled else tensor_points(level)
+        points = len(rule.log_weights) if rule is self.sampled else cell_work(level)
         return points * 2 ** len(active_axes(level)) + 100 * node_count(level) ** 1.3
 
 
@@ -53,11 +53,26 @@ class Component:
     values: Floats
     objective: float
     log_normaliser: float
-    normaliser_error: float  # zero if it was not checked
+    normaliser_error: float | None  # None if it was not checked
     duality_gap: float | None
     steps: int
     rank: int
     seconds: float
+
+
+def minimise(space: Space, start: Iterate, tolerance: float) -> tuple[Iterate, int]:
+    """The minimiser of j, and the number of steps to it. Collective."""
+    steps: list[None] = []
+    return newton(space, start, tolerance, lambda _: steps.append(None)), len(steps)
+
+
+def _start(space: GridSpace, problem: Problem) -> Iterate:
+    """Zero, or the logarithm of the loads' histogram if that is better."""
+    flat = evaluate(space, np.zeros(len(space.load)))
+    if not problem.uniform or any(end != "free" for end in problem.prior.ends):
+        return flat
+    guess = np.log(space.load / (space.moments(flat.masses) + 1e-300) + problem.prior.strength)
+    return min(flat, evaluate(space, guess), key=lambda at: at.objective)
 
 
 def solve_grid(
@@ -73,17 +88,12 @@ def solve_grid(
     rule = problem.rule(level)
     load = problem.grids.load_on(problem.loads, level)
     space = GridSpace(level, load, problem.prior, rule, problem.solver, team)
-    integration = Integration(Trail(taken).retracing(space), problem.memory)
-    steps: list[float] = []
-    at, rule = integration.minimise(
-        np.zeros(len(load)), rule, problem.tolerance, lambda at: steps.append(at.objective)
-    )
-    error, gap = 0.0, None
+    at, steps = minimise(Trail(taken).retracing(space), _start(space, problem), problem.tolerance)
+    error, gap = None, None
     if final:
         gap = space.duality_gap(gradient(space, at, space.moments(at.masses)))
-        if isinstance(rule, TensorRule):
-            at, error = integration.checked(at, rule)
-    results = (at.coefficients, at.objective, at.log_normaliser, error, gap, len(steps))
+        at, error = checked(space, at)
+    results = (at.coefficients, at.objective, at.log_normaliser, error, gap, steps)
     return Component(level, *results, rank, time.perf_counter() - began)
 
 

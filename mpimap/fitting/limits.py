@@ -13,10 +13,9 @@ from mpimap.grids.levels import (
     regular_scheme,
 )
 from mpimap.grids.prior import MAX_BASIS_LEVEL
-from mpimap.model.quadrature import BYTES_PER_POINT
 from mpimap.settings import MAX_LEVEL, Settings
 
-_MOST_TENSOR_AXES = 4
+_MOST_CELL_WORK = 3e8
 _MOST_GRIDS = 2000
 
 
@@ -28,16 +27,17 @@ def solve_gigabytes(level: Level) -> float:
     return (60 * 3 ** len(shape) * nodes + 8 * min(fill, nodes * separator)) / 1e9
 
 
-def tensor_points(level: Level) -> int:
-    """What a tensor rule on this grid usually comes to."""
-    return math.prod(max(3 * nodes, 12) for nodes in node_shape(level))
+def cell_work(level: Level) -> int:
+    """About the lines along which a cell rule on this grid integrates, at most."""
+    return 2 ** sum(level) * 6 ** (len(node_shape(level)) - 1)
 
 
-def tensor_rule_fits(level: Level, memory: float) -> bool:
+def cell_rule_fits(level: Level, memory: float) -> bool:
     """It does not depend on the number of ranks, because the answer must not."""
-    points = tensor_points(level)
-    few_axes = len(node_shape(level)) <= _MOST_TENSOR_AXES
-    return points * BYTES_PER_POINT / 1e9 <= memory and (few_axes or points < 4e6)
+    shape = node_shape(level)
+    # Three stencils, and for opticom each component's values at every node.
+    gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 700 * math.prod(shape)) / 1e9
+    return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= 6
 
 
 def scheme(dimension: int, level: int, settings: Settings, kind: str) -> list[Level]:

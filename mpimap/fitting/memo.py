@@ -7,8 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.model.objective import Iterate
-from mpimap.model.quadrature import RefinableSpace
+from mpimap.model.objective import Iterate, Space
 
 Kept = TypeVar("Kept")
 
@@ -41,19 +40,17 @@ class Step:
 class Trail:
     """The directions of a fit's last Newton solves, in order.
 
-    A resumed run retraces them instead of solving for them. It then refines its quadrature and
+    A resumed run retraces them instead of solving for them. It then
     stops just where an unbroken run does, which a start from the last iterate would not ensure.
     """
 
     def __init__(self, memo: Memo[list[Step]] | None) -> None:
         self._memo, self._taken = memo, 0
 
-    def retracing(self, space: RefinableSpace) -> RefinableSpace:
+    def retracing(self, space: Space) -> Space:
         return _Retracing(space, self) if self._memo else space
 
-    def direction(
-        self, space: RefinableSpace, at: Iterate, moments: Floats, gradient: Floats
-    ) -> Floats:
+    def direction(self, space: Space, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
         assert self._memo
         known, number = self._memo.value, self._taken
         self._taken += 1
@@ -66,7 +63,7 @@ class Trail:
 
 
 class _Retracing:
-    def __init__(self, space: RefinableSpace, trail: Trail) -> None:
+    def __init__(self, space: Space, trail: Trail) -> None:
         self._space, self._trail = space, trail
 
     def __getattr__(self, name: str) -> Any:

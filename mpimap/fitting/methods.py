@@ -1,23 +1,24 @@
 """The five solutions of one problem: full, combination, opticom, sparse and linear."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.components import Component, Problem, solve_components, solve_grid
+from mpimap.fitting.components import Component, Problem, minimise, solve_components, solve_grid
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.memo import Memo, Step, Trail
+from mpimap.grids.cell_rule import CellRule
 from mpimap.grids.levels import Level, bounding, combination_coefficients
 from mpimap.grids.rule import Rule
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
-from mpimap.grids.tensor_rule import TensorRule
-from mpimap.model.objective import Iterate, evaluate, gradient
-from mpimap.model.quadrature import Integration, RefinableSpace
-from mpimap.model.sparse_space import SpanSpace, SparseSpace
+from mpimap.model.objective import Iterate, Space, evaluate, gradient
+from mpimap.model.quadrature import checked
+from mpimap.model.span_space import SpanSpace
+from mpimap.model.sparse_space import SparseSpace
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,7 @@ def solve(
     if method == "full":
         with journal.phase("components", "solving the full grid"):
             only = solve_grid(problem, levels[0], pool, 0, final=True, taken=taken)
-        exact = isinstance(problem.rule(only.level), TensorRule)
-        results = (only.objective, only.log_normaliser, only.normaliser_error if exact else None)
+        results = (only.objective, only.log_normaliser, only.normaliser_error)
         return Solution(
             Grids(levels), only.values, *results, only.duality_gap, only.steps, [only], [1]
         )
@@ -71,52 +71,41 @@ def combine(
 ) -> Solution:
     """Any method but `full`, from the solved components. Collective."""
     basis = SparseBasis(levels, problem.prior)
-    rule: Rule = problem.sampled or TensorRule(bounding(levels))
+    rule: Rule = problem.sampled or CellRule(bounding(levels))
     load = Synthesis(basis, problem.grids).tested(problem.loads)
     whole = SparseSpace(basis, load, rule, problem.solver, pool)
     members = _members(basis, components)
     classical = combination_coefficients(levels)
     weights = np.array([classical[component.level] for component in components], float)
-    steps: list[float] = []
     trail = Trail(taken)
 
-    def minimise(
-        space: RefinableSpace, start: Floats, rule: Rule, goal: float
-    ) -> tuple[Iterate, Rule]:
-        space.use(rule)
-        integration = Integration(trail.retracing(space), problem.memory)
-        return integration.minimise(start, rule, goal, lambda at: steps.append(at.objective))
-
-    def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, Rule, Floats]:
+    def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, int, Floats]:
         """The best blend of the recipes, each a blend of the components."""
         span = SpanSpace(whole, recipes @ members)
         count = len(components)
         best = np.arange(count) == np.argmin([component.objective for component in components])
         blends = np.array([weights, np.full(count, 1 / count), best])
-        starts = blends @ members @ span.frame.T
-        start = min(starts, key=lambda start: evaluate(span, start).objective)
-        at, finer = minimise(
-            span, start, Integration(span, problem.memory).settle(start, rule)[1], goal
-        )
-        return span, at, finer, at.coefficients @ span.mixing @ recipes
+        starts = (evaluate(span, start) for start in blends @ members @ span.frame.T)
+        start = min(starts, key=lambda start: start.objective)
+        at, steps = minimise(trail.retracing(span), start, goal)
+        return span, at, steps, at.coefficients @ span.mixing @ recipes
 
-    space: RefinableSpace = whole
-    if method == "combination":
-        at, rule = Integration(whole, problem.memory).settle(weights @ members, rule)
-    elif method == "linear":
-        at, rule = Integration(whole, problem.memory).settle(_linearised(whole), rule)
+    space: Space = whole
+    if method in ("combination", "linear"):
+        coefficients = _linearised(whole) if method == "linear" else weights @ members
+        at, steps = evaluate(whole, coefficients), 0
     elif method == "opticom":
-        space, at, rule, weights = opticom(np.eye(len(components)), problem.tolerance)
+        space, at, steps, weights = opticom(np.eye(len(components)), problem.tolerance)
     else:
-        span, at, rule, weights = opticom(np.array([weights, np.ones(len(weights))]), 1e-2)
-        at, rule = minimise(whole, at.coefficients @ span.frame, rule, problem.tolerance)
-    gap, error = None, None
+        span, at, _, weights = opticom(np.array([weights, np.ones(len(weights))]), 1e-2)
+        start = replace(at, coefficients=at.coefficients @ span.frame)
+        at, steps = minimise(trail.retracing(whole), start, problem.tolerance)
+    gap = None
     if method in ("opticom", "sparse"):
         gap = space.duality_gap(gradient(space, at, space.moments(at.masses)))
-    if isinstance(rule, TensorRule):
-        at, error = Integration(space, problem.memory).checked(at, rule)
+    at, error = checked(space, at)
     values = space.values(at.coefficients, whole.grids)
-    results = (at.objective, at.log_normaliser, error, gap, len(steps))
+    results = (at.objective, at.log_normaliser, error, gap, steps)
     return Solution(whole.grids, values, *results, components, weights.tolist())
 
 

@@ -9,7 +9,7 @@ from mpimap.errors import InputError
 from mpimap.fitting.bases import Bases, fit_bases, uniform_on
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.journal import Journal
-from mpimap.fitting.limits import scheme, tensor_rule_fits
+from mpimap.fitting.limits import cell_rule_fits, scheme
 from mpimap.fitting.sample import Sample, prepare
 from mpimap.fitting.search import climb_levels, grow
 from mpimap.fitting.smoothing import Attempt, Tuner
@@ -55,7 +55,7 @@ def make_plan(
     if settings.level or _on_every_axis(settings):
         levels = scheme(d, settings.level or 1, settings, settings.base)
         published = given and settings.base == "uniform" and domain.closed
-        if published and tensor_rule_fits(bounding(levels), settings.memory):
+        if published and cell_rule_fits(bounding(levels), settings.memory):
             return Plan(domain, uniform_on(domain), levels)
 
     with journal.phase("read", "reading the rows"):

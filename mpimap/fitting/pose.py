@@ -8,7 +8,7 @@ from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.fitting.components import Problem
 from mpimap.fitting.journal import Journal
-from mpimap.fitting.limits import tensor_points, tensor_rule_fits
+from mpimap.fitting.limits import cell_rule_fits, cell_work
 from mpimap.fitting.loads import bin_rows
 from mpimap.fitting.methods import Solution
 from mpimap.fitting.plan import Plan, ends_of
@@ -39,10 +39,10 @@ def pose(
     """Choose the rule and the final prior. Collective."""
     bases, sample = plan.bases, plan.sample
     whole, sampled = bounding(plan.levels), None
-    small = settings.level or tensor_points(whole) <= 1e6
+    small = settings.level or cell_work(whole) <= 2e6
     uniform = bases.kind != "mixture"
     points = np.inf
-    if sample and not (uniform and small and tensor_rule_fits(whole, settings.memory)):
+    if sample and not (uniform and small and cell_rule_fits(whole, settings.memory)):
         with journal.phase("rule", "drawing quadrature points"):
             most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
             least = 2**17 if uniform or settings.alpha else 2**12

@@ -12,8 +12,7 @@ from mpimap.fitting.smoothing import Attempt, Tuner
 from mpimap.grids.levels import Level, node_count
 from mpimap.grids.rule import SampledRule
 from mpimap.grids.scattered import Grids
-from mpimap.grids.tensor import Matrix, apply_axes, restrict
-from mpimap.model.objective import normalise
+from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small, restrict
 
 _STRENGTHS = (0.3, 3.0)
 
@@ -28,7 +27,7 @@ class Candidate:
 
 def _masses(rule: SampledRule, grids: Grids, values: Floats, pool: Pool) -> Floats:
     own = rule.share(pool.rank, pool.size)
-    return np.hstack(pool.gather(normalise(own.evaluate(grids, values) + own.log_weights, pool)[0]))
+    return np.hstack(pool.gather(own.weigh(own.evaluate(grids, values), pool)[0]))
 
 
 @cache
@@ -36,7 +35,7 @@ def _local_mean(level: int) -> Matrix:
     """The mass matrix of one axis, with its rows scaled to sum to about 1."""
     size = 2**level + 1
     matrix = sparse.diags_array([1 / 6, 2 / 3, 1 / 6], offsets=[-1, 0, 1], shape=(size, size))
-    return matrix.toarray() if level < 7 else matrix.tocsr()
+    return dense_if_small(matrix.tocsr())
 
 
 class Scout:

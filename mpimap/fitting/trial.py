@@ -13,7 +13,6 @@ from mpimap.fitting.sample import Sample
 from mpimap.grids.rule import SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.model.columns import to_unit
-from mpimap.model.objective import normalise
 
 MOST_TRIALS = 3
 
@@ -47,12 +46,12 @@ class Trial:
     def gain(self, grids: Grids, values: Floats, pool: Pool) -> float:
         """What u adds to the mean held-out log density. Collective."""
         fresh = self.fresh.share(pool.rank, pool.size)
-        log_normaliser = normalise(fresh.evaluate(grids, values) + fresh.log_weights, pool)[1]
+        log_normaliser = fresh.weigh(fresh.evaluate(grids, values), pool)[1]
         return float(self.validation.load(grids, pool) @ values) - log_normaliser + self.log_mass
 
     @cached_property
     def log_mass(self) -> float:
-        return normalise(self.fresh.log_weights, Pool())[1]
+        return self.fresh.weigh(0.0, Pool())[1]
 
 
 def make_trials(sample: Sample, bases: Bases, effort: float, seed: int, pool: Pool) -> list[Trial]:

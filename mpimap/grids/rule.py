@@ -12,15 +12,22 @@ from mpimap.grids.scattered import Grids, bin_stencil
 from mpimap.grids.sparse_basis import EVERY_NODE
 
 
+class Ranks(Protocol):
+    def sum(self, local: Floats) -> Floats: ...
+
+    def max(self, local: Floats) -> Floats: ...
+
+
 class Rule(Protocol):
-    """Points with positive weights. Every sum is over this rank's points; the caller adds ranks."""
+    """Every sum but those of `weigh` is over this rank's share; the caller adds the ranks."""
 
     @property
-    def log_weights(self) -> Floats: ...
+    def noise(self) -> float:
+        """How far log ∫ e^u may jump, where the rule adapts to u."""
 
     @property
     def rows(self) -> slice:
-        """The nodes of the first axis that these points touch."""
+        """The nodes of the first axis that this share touches."""
 
     def share(self, rank: int, size: int) -> "Rule": ...
 
@@ -28,7 +35,11 @@ class Rule(Protocol):
         """The grids on which this rule wants a function of `grids`. Nodal arrays below are
         on these, cut to `rows`."""
 
-    def evaluate(self, carriers: Grids, values: Floats) -> Floats: ...
+    def evaluate(self, carriers: Grids, values: Floats) -> Floats:
+        """u in the form that `weigh` takes, which is linear in it."""
+
+    def weigh(self, exponent: Floats, ranks: Ranks) -> tuple[Floats, float]:
+        """The masses of the normalised e^u, in the rule's own form, and log ∫ e^u. Collective."""
 
     def moments(self, carriers: Grids, masses: Floats) -> Floats: ...
 
@@ -44,6 +55,7 @@ class SampledRule:
     points: Floats  # (dimension, count), in the unit cube
     log_weights: Floats
     rows = EVERY_NODE
+    noise = 0.0
 
     def share(self, rank: int, size: int) -> "SampledRule":
         count = len(self.log_weights)
@@ -55,6 +67,16 @@ class SampledRule:
 
     def evaluate(self, carriers: Grids, values: Floats) -> Floats:
         return carriers.evaluate(values, self.points)
+
+    def weigh(self, exponent: Floats | float, ranks: Ranks) -> tuple[Floats, float]:
+        masses = exponent + self.log_weights
+        peak = ranks.max(np.array([masses.max(initial=-np.inf)]))[0]
+        masses -= peak
+        # The floor keeps products of masses away from subnormal numbers, which are slow.
+        np.exp(np.maximum(masses, -200, out=masses), out=masses)
+        total = ranks.sum(np.array([masses.sum()]))[0]
+        masses *= 1 / total
+        return masses, float(peak + np.log(total))
 
     def moments(self, carriers: Grids, masses: Floats) -> Floats:
         return carriers.bin(self.points, masses)

@@ -4,7 +4,7 @@ A symmetric matrix over hats is kept as a *stencil*: along each axis, entry 2i b
 product of hat i with itself, and entry 2i + 1 to its product with hat i + 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -39,21 +39,18 @@ def outer(vectors: Sequence[Floats]) -> Floats:
     return result
 
 
-def tabulate(level: int, points: Floats, degree: int = 1) -> Matrix:
-    """A row per point: the hats there (degree 1), or their products in stencil order (degree 2)."""
+def dense_if_small(matrix: sparse.csr_array) -> Matrix:
+    return matrix.toarray() if min(matrix.shape) <= _WIDEST_DENSE else matrix
+
+
+def tabulate(level: int, points: Floats) -> Matrix:
+    """A row per point: the hats there."""
     cells = 2**level
     cell = np.minimum((points * cells).astype(np.intp), cells - 1)
     right = points * cells - cell
-    offsets = np.arange(degree + 1)
-    values = right[:, None] ** offsets * (1 - right[:, None]) ** (degree - offsets)
-    columns = degree * cell[:, None] + offsets
-    shape = (len(points), degree * cells + 1)
-    if shape[1] > _WIDEST_DENSE:
-        starts = np.arange(len(points) + 1) * (degree + 1)
-        return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
-    matrix = np.zeros(shape)
-    np.put_along_axis(matrix, columns, values, axis=1)
-    return matrix
+    entries = np.c_[1 - right, right].ravel(), np.c_[cell, cell + 1].ravel()
+    starts = 2 * np.arange(len(points) + 1)
+    return dense_if_small(sparse.csr_array((*entries, starts), (len(points), cells + 1)))
 
 
 @cache
@@ -105,8 +102,16 @@ def _multiply_lines(
         y[last] += line[2 * last - 1] * x[last - 1] + line[2 * last] * x[last]
 
 
-def apply_stencil(shape: tuple[int, ...], stencil: Floats, values: Floats) -> Floats:
-    lines = values.reshape(-1, shape[-1])
-    out = np.zeros_like(lines)
-    _multiply_lines(*neighbours(shape[:-1]), stencil.reshape(-1, 2 * shape[-1] - 1), lines, out)
-    return out.ravel()
+def multiplier(shape: tuple[int, ...], stencil: Floats) -> Callable[[Floats], Floats]:
+    """Multiplication by a stencil's matrix. It skips the lines where a density has no mass."""
+    lines = stencil.reshape(-1, 2 * shape[-1] - 1)
+    rows, columns, places = neighbours(shape[:-1])
+    live = lines.any(1)[places]
+    entries = rows[live], columns[live], places[live]
+
+    def multiply(values: Floats) -> Floats:
+        out = np.zeros(len(values))
+        _multiply_lines(*entries, lines, values.reshape(-1, shape[-1]), out.reshape(-1, shape[-1]))
+        return out
+
+    return multiply

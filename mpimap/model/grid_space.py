@@ -12,7 +12,7 @@ from mpimap.grids.levels import Level, active_axes, node_shape
 from mpimap.grids.prior import Prior, axis_size, axis_unknowns
 from mpimap.grids.rule import Rule
 from mpimap.grids.scattered import Grids
-from mpimap.grids.tensor import apply_stencil, neighbours
+from mpimap.grids.tensor import multiplier, neighbours
 from mpimap.model.objective import Iterate
 
 
@@ -65,12 +65,10 @@ class GridSpace:
         self.grids = Grids([level])
         self._shape = node_shape(level)
         self._stencil = prior.stencil(level)
+        self._prior = multiplier(self._shape, self._stencil)
         self._system = GridSystem(level, prior, solver, pool)
         self._has_constant = all(prior.ends[axis] != "zero" for axis in active_axes(level))
         self._prior_of_one = self.prior(np.ones(len(load)))
-        self.use(rule)
-
-    def use(self, rule: Rule) -> None:
         self.rule = rule.share(self.pool.rank, self.pool.size)
 
     def _slab(self, values: Floats) -> Floats:
@@ -83,10 +81,12 @@ class GridSpace:
         return self.rule.evaluate(self.grids, self._slab(coefficients))
 
     def prior(self, coefficients: Floats) -> Floats:
-        return apply_stencil(self._shape, self._stencil, coefficients)
+        return self._prior(coefficients)
 
     def moments(self, masses: Floats) -> Floats:
-        return whole_moments(self.rule, self.level, masses, self.pool)
+        moments = np.zeros(len(self.load))
+        self._slab(moments)[:] = self.rule.moments(self.grids, masses)
+        return self.pool.sum(moments)
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
         """H = B − m mᵀ with B = R + S sparse, by the Sherman–Morrison formula."""
@@ -106,11 +106,3 @@ class GridSpace:
         """½ gᵀR⁻¹g."""
         self._system.factor(self._stencil)
         return float(gradient @ self._system.solve(gradient)) / 2
-
-
-def whole_moments(rule: Rule, level: Level, masses: Floats, pool: Pool) -> Floats:
-    """Σ mass · hat for every node of a grid that the rule carries. Collective."""
-    grids = Grids([level])
-    moments = np.zeros(grids.size).reshape(node_shape(level)[0], -1)
-    moments[rule.rows] = rule.moments(grids, masses).reshape(-1, moments.shape[1])
-    return pool.sum(moments.ravel())

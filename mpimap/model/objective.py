@@ -10,6 +10,7 @@ from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.errors import ConvergenceError
 from mpimap.grids.rule import Rule
+from mpimap.grids.scattered import Grids
 
 TIGHT = 1e-11  # a Newton decrement; the step that is then taken about squares it
 _MAX_STEPS = 400
@@ -24,7 +25,7 @@ class Space(Protocol):
     pool: Pool
 
     def exponent(self, coefficients: Floats) -> Floats:
-        """u at this rank's points."""
+        """u as this rank's share of the rule takes it."""
 
     def prior(self, coefficients: Floats) -> Floats:
         """R times the coefficients."""
@@ -35,34 +36,27 @@ class Space(Protocol):
     def newton_step(self, at: "Iterate", moments: Floats, gradient: Floats) -> Floats:
         """The solution of H s = −gradient. Collective."""
 
+    def values(self, coefficients: Floats, grids: Grids) -> Floats:
+        """The function on grids that cover the space."""
+
+    def duality_gap(self, gradient: Floats) -> float: ...
+
 
 @dataclass(frozen=True)
 class Iterate:
     coefficients: Floats
-    log_terms: Floats  # u plus the log weight, at this rank's points
-    masses: Floats  # the density's share of each of them
+    exponent: Floats  # as the space gives it
+    masses: Floats  # as the rule weighs them
     log_normaliser: float
     objective: float
 
 
-def normalise(log_terms: Floats, pool: Pool) -> tuple[Floats, float]:
-    """exp(log_terms) scaled to sum to 1 over all ranks, and the log of its sum. Collective."""
-    peak = pool.max(np.array([log_terms.max(initial=-np.inf)]))[0]
-    masses = log_terms - peak
-    # The floor keeps products of masses away from subnormal numbers, which are slow.
-    np.exp(np.maximum(masses, -200, out=masses), out=masses)
-    total = pool.sum(np.array([masses.sum()]))[0]
-    masses *= 1 / total
-    return masses, float(peak + np.log(total))
-
-
-def evaluate(space: Space, coefficients: Floats, log_terms: Floats | None = None) -> Iterate:
+def evaluate(space: Space, coefficients: Floats, exponent: Floats | None = None) -> Iterate:
     """Collective."""
-    if log_terms is None:
-        log_terms = space.exponent(coefficients) + space.rule.log_weights
-    masses, log_normaliser = normalise(log_terms, space.pool)
+    exponent = space.exponent(coefficients) if exponent is None else exponent
+    masses, log_normaliser = space.rule.weigh(exponent, space.pool)
     rest = coefficients @ (space.prior(coefficients) / 2 - space.load)
-    return Iterate(coefficients, log_terms, masses, log_normaliser, float(log_normaliser + rest))
+    return Iterate(coefficients, exponent, masses, log_normaliser, float(log_normaliser + rest))
 
 
 def gradient(space: Space, at: Iterate, moments: Floats) -> Floats:
@@ -99,8 +93,8 @@ def _damped(space: Space, at: Iterate, step: Floats, decrement: float) -> Iterat
     change = space.exponent(step)
     noise = _ROUNDING * (1 + np.abs(at.coefficients * space.load).sum() + abs(at.log_normaliser))
     for _ in range(60):
-        trial = evaluate(space, at.coefficients + step, at.log_terms + change)
-        if trial.objective <= at.objective - 0.01 * decrement + noise:
+        trial = evaluate(space, at.coefficients + step, at.exponent + change)
+        if trial.objective <= at.objective - 0.01 * decrement + noise + space.rule.noise:
             return trial
         step, decrement = step / 2, decrement / 2
         change /= 2

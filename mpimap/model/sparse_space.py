@@ -1,4 +1,4 @@
-"""The sum of the component grids' spaces, and the span of a few functions within it."""
+"""The sum of the component grids' spaces."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, share_by_cost
 from mpimap.grids.levels import Level, node_count
-from mpimap.grids.rule import Rule, SampledRule
+from mpimap.grids.rule import Rule
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
 from mpimap.grids.tensor import apply_axes, apply_axes_transposed
@@ -18,7 +18,6 @@ from mpimap.model.objective import Iterate
 Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
 _PLAIN_ITERATIONS = 40
-_BLOCK = 2**13  # points at which all members of a span are tabulated at once
 
 
 class SparseSpace:
@@ -37,29 +36,26 @@ class SparseSpace:
         self.forcing = 0.01  # the most of the squared residual that a step may leave
         self._solver = solver
         self._prior_suffices = self.strength > 1e-3
-        self.use(rule)
-
-    def use(self, rule: Rule) -> None:
         self.rule = rule.share(self.pool.rank, self.pool.size)
-        self._carriers = rule.carriers(self.grids)
-        self._synthesis = Synthesis(self.basis, self._carriers, self.rule.rows)
+        self.carriers = rule.carriers(self.grids)
+        self.synthesis = Synthesis(self.basis, self.carriers, self.rule.rows)
 
     def values(self, coefficients: Floats, grids: Grids) -> Floats:
         return Synthesis(self.basis, grids).values(coefficients)
 
     def exponent(self, coefficients: Floats) -> Floats:
-        return self.rule.evaluate(self._carriers, self._synthesis.values(coefficients))
+        return self.rule.evaluate(self.carriers, self.synthesis.values(coefficients))
 
     def prior(self, coefficients: Floats) -> Floats:
         return self.strength * coefficients
 
     def moments(self, masses: Floats) -> Floats:
-        return self.pool.sum(self._synthesis.tested(self.rule.moments(self._carriers, masses)))
+        return self.pool.sum(self.synthesis.tested(self.rule.moments(self.carriers, masses)))
 
     def second_moments(self, masses: Floats) -> Operator:
         """Multiplication by this rank's part of S."""
-        nodal = self.rule.second_moments(self._carriers, masses)
-        return lambda vector: self._synthesis.tested(nodal(self._synthesis.values(vector)))
+        nodal = self.rule.second_moments(self.carriers, masses)
+        return lambda vector: self.synthesis.tested(nodal(self.synthesis.values(vector)))
 
     def duality_gap(self, gradient: Floats) -> float:
         return float(gradient @ gradient) / (2 * self.strength)
@@ -144,70 +140,3 @@ def _conjugate_gradients(
         size, previous = residual @ correction, size
         direction = correction + size / previous * direction
     return bool(size <= goal)
-
-
-class SpanSpace:
-    """Opticom's space: the span of given members of a sparse space, which may be dependent."""
-
-    def __init__(self, whole: SparseSpace, members: Floats) -> None:
-        self.whole, self.pool, self.grids = whole, whole.pool, whole.grids
-        lengths = np.maximum(np.linalg.norm(members, axis=1), 1e-150)
-        unit = members / lengths[:, None]
-        spectrum, vectors = np.linalg.eigh(unit @ unit.T)
-        kept = spectrum > 1e-12 * len(members)
-        # Rows of `mixing` combine the members into an orthonormal set.
-        self.mixing = (vectors[:, kept] / np.sqrt(spectrum[kept])).T / lengths
-        self._members, self.frame = members, self.mixing @ members
-        self._gram = self.frame @ self.frame.T
-        self.load = self.frame @ whole.load
-        self.rule = whole.rule
-
-    def use(self, rule: Rule) -> None:
-        self.whole.use(rule)
-        self.rule = self.whole.rule
-
-    def values(self, coefficients: Floats, grids: Grids) -> Floats:
-        return self.whole.values(coefficients @ self.frame, grids)
-
-    def exponent(self, coefficients: Floats) -> Floats:
-        return self.whole.exponent(coefficients @ self.frame)
-
-    def prior(self, coefficients: Floats) -> Floats:
-        return self.whole.strength * self._gram @ coefficients
-
-    def moments(self, masses: Floats) -> Floats:
-        return self.frame @ self.whole.moments(masses)
-
-    def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
-        hessian = self.pool.sum(self._second_moments(at.masses)) - np.outer(moments, moments)
-        return np.linalg.solve(hessian + self.whole.strength * self._gram, -gradient)
-
-    def _second_moments(self, masses: Floats) -> Floats:
-        if not isinstance(self.rule, SampledRule):
-            multiply = self.whole.second_moments(masses)
-            images = np.reshape([multiply(member) for member in self.frame], self.frame.shape)
-            return images @ self.frame.T
-        # A product with S visits every grid at every point, and a member lies on few grids.
-        total = np.zeros_like(self._gram)
-        for start in range(0, len(masses), _BLOCK):
-            self.pool.pulse()
-            block = slice(start, start + _BLOCK)
-            points = np.ascontiguousarray(self.rule.points[:, block])
-            table = self.mixing @ [grids.evaluate(u, points) for grids, u in self._pieces]
-            table *= np.sqrt(masses[block])
-            total += table @ table.T
-        return total
-
-    @cached_property
-    def _pieces(self) -> list[tuple[Grids, Floats]]:
-        """Each member's values, on the first grid and those others where it is not zero."""
-        synthesis, pieces = Synthesis(self.whole.basis, self.grids), []
-        for member in self._members:
-            parts = self.grids.split(synthesis.values(member))
-            own = [k for k, part in enumerate(parts) if k == 0 or part.any()]
-            grids = Grids([self.grids.levels[k] for k in own])
-            pieces.append((grids, np.hstack([parts[k] for k in own])))
-        return pieces
-
-    def duality_gap(self, gradient: Floats) -> float:
-        return float(gradient @ np.linalg.solve(self._gram, gradient)) / (2 * self.whole.strength)
