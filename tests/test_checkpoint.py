@@ -147,6 +147,31 @@ def test_a_damaged_checkpoint_is_refused_or_harmless(saved):
             assert "saved.h5" in str(error)
 
 
+@pytest.mark.parametrize("suffix", ["csv", "npy", "h5", "parquet"])
+def test_files_are_cut_alike_on_any_ranks(tmp_path, suffix):
+    """A resumed pass relies on it."""
+    import h5py
+    import polars
+
+    from mpimap.io.readers import open_files
+
+    rows, path = np.random.default_rng(0).random((600_000, 2)), tmp_path / f"rows.{suffix}"
+    if suffix == "npy":
+        np.save(path, rows)
+    elif suffix == "h5":
+        with h5py.File(path, "w") as file:
+            file["rows"] = rows
+    else:
+        getattr(polars.DataFrame(rows), f"write_{suffix}")(path)
+    source = open_files([str(path)])
+
+    def cuts(size):
+        chunks = (chunk for rank in range(size) for chunk in source.chunks(rank, size))
+        return sorted((chunk.first, len(chunk.values)) for chunk in chunks)
+
+    assert len(cuts(1)) > 1 and cuts(1) == cuts(3)
+
+
 def test_the_estimator_resumes(tmp_path):
     rows = np.random.default_rng(0).beta(2, 3, (500, 2))
     estimator = MAPDensity(base="uniform", bounds=[(0, 1)] * 2, level=3, alpha=1, beta=10)

@@ -117,7 +117,7 @@ class Checkpoint:
 
 def _fresh_state(source: Source, domain: Domain, settings: Settings, pool: Pool) -> State:
     if isinstance(source, ArraySource):  # each rank has other rows
-        data = " ".join(pool.gather(source.fingerprint()))
+        data = repr((source.weights_are_logs, pool.gather(source.fingerprint())))
     else:
         data = "" if pool.rank else source.fingerprint()
     chosen = {name: value for name, value in asdict(settings).items() if name not in _HARMLESS}
