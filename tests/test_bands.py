@@ -84,7 +84,7 @@ def test_weights_count_where_they_fall(tmp_path):
         width(loaded.probability_interval({0: None}, {0: -2})),
         width(loaded.probability_interval({0: 2})),
     )
-    assert 2 < left / right < 4.5
+    assert 1.5 < left / right < 4.5
     left, right = width(loaded.band([[-1.5, 1], [1.5, 1]]))
     assert 1.5 < left / right < 4.5
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from mpimap import InputError, MAPDensity
+from mpimap import ConvergenceError, InputError, MAPDensity
+from mpimap.fitting import pose
 
 
 def fit(rows, weights=None, **options):
@@ -271,3 +272,15 @@ def test_an_edge_that_was_not_declared_is_kept_sharp():
     inside, outside = (density.pdf(np.c_[x, [0, 0]]) for x in ([0.004, 0.996], [-0.02, 1.02]))
     np.testing.assert_allclose(inside, stats.norm.pdf(0), rtol=0.25)
     assert (outside > 0).all() and (outside < 0.01).all()
+
+
+def test_light_rows_of_a_long_biased_run_still_show_its_barrier():
+    rows = np.random.default_rng(0).uniform(-np.pi, np.pi, 100_000)
+    density = fit(rows, np.exp(4 * np.cos(2 * rows)), periodic=[0], effort=0.1)
+    assert np.diff(density.logpdf(np.c_[[np.pi / 2, 0]]))[0] == pytest.approx(8, abs=0.5)
+
+
+def test_a_fit_that_exploits_its_quadrature_is_not_returned(monkeypatch):
+    monkeypatch.setattr(pose, "power_of_two", lambda *_: 64)
+    with pytest.raises(ConvergenceError, match="quadrature is too coarse"):
+        fit(normal(300, 1), base="mixture", level=7, alpha=1e-4, beta=100)

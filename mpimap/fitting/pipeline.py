@@ -7,14 +7,14 @@ from mpimap import __version__
 from mpimap.backends.pool import Pool
 from mpimap.backends.solvers import resolve_solver
 from mpimap.backends.threads import one_thread
-from mpimap.errors import InputError
+from mpimap.errors import ConvergenceError, InputError
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.evidence import summarise
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.methods import Solution, solve
 from mpimap.fitting.passes import Tally
 from mpimap.fitting.plan import Plan, make_plan
-from mpimap.fitting.pose import finish, independent_rows, pose, whole_loads
+from mpimap.fitting.pose import exploited, finish, independent_rows, pose, whole_loads
 from mpimap.fitting.resume import Loads, checkpointing
 from mpimap.grids.prior import Prior
 from mpimap.io.atomic import PathLike
@@ -46,12 +46,24 @@ def fit(
                 "loads", source, lambda rows: Loads(*whole_loads(rows, plan, settings, pool))
             )
         loads, tally = binned.values, binned.tally
-        problem = pose(plan, loads, tally.prior_rows(source), settings, solver, journal, pool)
+        rows = tally.prior_rows(source)
         method = "sparse" if settings.method == "auto" else settings.method
         memos = saved.memo("components"), saved.memo("steps")
-        solution = solve(problem, plan.levels, method, settings.group_size, journal, pool, *memos)
-        model = finish(plan, solution, settings, journal, pool)
-    report = _report(plan, solution, model, problem.prior, tally, tally.prior_rows(source))
+        for caution in (1, 4, 16):
+            problem = pose(plan, loads, rows, settings, solver, journal, pool, caution)
+            solution = solve(
+                problem, plan.levels, method, settings.group_size, journal, pool, *memos
+            )
+            model = finish(plan, solution, settings, journal, pool)
+            if not exploited(solution, model):
+                break
+            memos = None, None  # the saved work belongs to the first problem
+        else:
+            raise ConvergenceError(
+                "the sampled quadrature is too coarse for so weak a prior: fresh points disagree "
+                "with it on the normaliser; raise alpha or effort, or lower the level"
+            )
+    report = _report(plan, solution, model, problem.prior, tally, rows)
     report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
     return Density(model, report | {"seconds": journal.seconds()}, summarise(plan))
 
@@ -79,6 +91,7 @@ def _report(
         "steps": solution.steps,
         "quadrature": "sampled" if solution.normaliser_error is None else "tensor",
         "normaliser_error": model.normaliser_error,
+        "quadrature_gap": model.log_normaliser - solution.log_normaliser,
         "held_out": plan.held_out,
         "components": components,
     }

@@ -35,8 +35,12 @@ def pose(
     solver: str,
     journal: Journal,
     pool: Pool,
+    caution: float = 1,
 ) -> Problem:
-    """Choose the rule and the final prior. Collective."""
+    """Choose the rule and the final prior. Collective.
+
+    `caution` multiplies the quadrature points, and the prior's strength if that is ours to choose.
+    """
     bases, sample = plan.bases, plan.sample
     whole, sampled = bounding(plan.levels), None
     small = settings.level or cell_work(whole) <= 2e6
@@ -46,7 +50,8 @@ def pose(
         with journal.phase("rule", "drawing quadrature points"):
             most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
             least = 2**17 if uniform or settings.alpha else 2**12
-            points = power_of_two(5 * independent_rows(plan) * bases.thinning, least, most)
+            wanted = max(5 * independent_rows(plan) * bases.thinning, least)
+            points = power_of_two(caution * wanted, least, most)
             sampled = bases.rule(None, points, (settings.seed, 4), pool)
 
     ends = ends_of(plan.domain, settings)
@@ -55,7 +60,7 @@ def pose(
     if settings.alpha:
         prior = Prior.of(settings.alpha, beta, prior_rows, ends)
     else:
-        prior = Prior(_final_strength(plan, points), beta, ends)
+        prior = Prior(caution * _final_strength(plan, points), beta, ends)
     tolerance = _STATISTICAL if settings.method == "auto" and not settings.alpha else TIGHT
     return Problem(plan.grids, loads, prior, sampled, uniform, solver, settings.memory, tolerance)
 
@@ -75,6 +80,8 @@ def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> t
 def independent_rows(plan: Plan) -> float:
     """What all rows are worth, if those outside the sample are like those in it."""
     assert plan.found and plan.sample
+    if plan.sample.redundancy > 1:  # a chain shows even in the sample, so the rest repeats it
+        return plan.sample.size
     weights = plan.found.weights
     sampled = weights.sum() ** 2 / (weights @ weights)
     return plan.sample.size * max(plan.found.tally.effective_rows / sampled, 1)
@@ -88,6 +95,12 @@ def _final_strength(plan: Plan, points: float) -> float:
     if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
         strength = min(strength, 1.0)
     return strength * sample.size * (1 / rows + 0.25 * plan.bases.thinning / points)
+
+
+def exploited(solution: Solution, model: Model) -> bool:
+    """Whether a solve made much of its gain in the gaps between its sampled points."""
+    gap = model.log_normaliser - solution.log_normaliser
+    return solution.duality_gap is not None and gap > 0.01 + min(abs(solution.objective) / 2, 0.3)
 
 
 def finish(

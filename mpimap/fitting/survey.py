@@ -13,6 +13,8 @@ from mpimap.fitting.passes import Tally, sweep
 from mpimap.grids.compiled import kernel
 from mpimap.io.source import Source
 
+_TEMPER = 0.5  # drawn by their whole weights, a biased simulation's rows would miss its barriers
+
 
 @kernel
 def hashed_uniforms(positions: Ints, stream: int) -> Floats:
@@ -36,7 +38,7 @@ class Survey:
 
 
 class _Reservoir:
-    """The rows of highest priority, weight / uniform (Duffield, Lund and Thorup's sampling).
+    """The rows of highest priority, √weight / uniform (Duffield, Lund and Thorup's sampling).
 
     Each part holds some rows' log priorities, log weights, positions and values.
     """
@@ -51,9 +53,9 @@ class _Reservoir:
             kept = np.flatnonzero(uniforms <= math.exp(-self._least))
             logs = np.zeros(len(kept))
         else:
-            kept = np.flatnonzero(batch.log_weights - np.log(uniforms) >= self._least)
+            kept = np.flatnonzero(_TEMPER * batch.log_weights - np.log(uniforms) >= self._least)
             logs = batch.log_weights[kept]
-        keys = logs - np.log(uniforms[kept])
+        keys = _TEMPER * logs - np.log(uniforms[kept])
         self._parts.append([keys, logs, batch.positions[kept], batch.points.T[kept]])
         self._held += len(kept)
         if self._held > 2 * self._size:
@@ -101,7 +103,7 @@ def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> 
     tally, (keys, logs, positions, rows) = sweep(source, domain, purpose, empty, leg, pool)
     complete = tally.rows <= size
     if not complete:  # a light row that was kept stands for those that were not
-        logs = np.maximum(logs, keys.min())
+        logs = logs + np.maximum(keys.min() - _TEMPER * logs, 0)
     order = np.argsort(positions)
     order = order[logs[order] > logs.max() - 70]  # single precision would see the rest as zero
     points = np.ascontiguousarray(rows.take(order, 0).T)

@@ -17,7 +17,7 @@ from mpimap.model.objective import Iterate
 
 Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
-_PLAIN_ITERATIONS = 40
+_PLAIN_ITERATIONS = 30
 
 
 class SparseSpace:
@@ -35,7 +35,7 @@ class SparseSpace:
         self.grids = Grids(basis.levels)
         self.forcing = 0.01  # the most of the squared residual that a step may leave
         self._solver = solver
-        self._prior_suffices = self.strength > 1e-3
+        self._prior_suffices = self.strength > (0.02 if basis.size < 30_000 else 1e-3)
         self.rule = rule.share(self.pool.rank, self.pool.size)
         self.carriers = rule.carriers(self.grids)
         self.synthesis = Synthesis(self.basis, self.carriers, self.rule.rows)
