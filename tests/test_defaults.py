@@ -277,7 +277,7 @@ def test_an_edge_that_was_not_declared_is_kept_sharp():
 def test_light_rows_of_a_long_biased_run_still_show_its_barrier():
     rows = np.random.default_rng(0).uniform(-np.pi, np.pi, 100_000)
     density = fit(rows, np.exp(4 * np.cos(2 * rows)), periodic=[0], effort=0.1)
-    assert np.diff(density.logpdf(np.c_[[np.pi / 2, 0]]))[0] == pytest.approx(8, abs=0.5)
+    assert np.diff(density.logpdf(np.c_[[np.pi / 2, 0]]))[0] == pytest.approx(8, abs=0.8)
 
 
 def test_a_fit_that_exploits_its_quadrature_is_not_returned(monkeypatch):

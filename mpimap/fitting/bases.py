@@ -75,6 +75,15 @@ def _margins(sample: Sample, domain: Domain) -> list[Margin]:
     return [Margin(values, sample.weights, sample.size, *support) for values, *support in supports]
 
 
+def _grid_columns(margins: list[Margin], domain: Domain) -> tuple[Column, ...]:
+    return _columns(domain, [margin.distribution(_EVENNESS) for margin in margins])
+
+
+def mixture_columns(sample: Sample, domain: Domain) -> tuple[Column, ...]:
+    """Those that a mixture base of this sample has."""
+    return _grid_columns(_margins(sample, domain), domain)
+
+
 def _held_out_score(bases: list[Base], sample: Sample) -> float:
     score = 0.0
     for fold, base in enumerate(bases):
@@ -96,7 +105,7 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
         effort = _GUIDE_EFFORT * settings.effort
         ensemble = Ensemble(sample, margins, products[kind].columns, effort, settings.seed, pool)
     else:
-        columns = _columns(domain, [margin.distribution(_EVENNESS) for margin in margins])
+        columns = _grid_columns(margins, domain)
         ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
     trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
     if kind == "auto":

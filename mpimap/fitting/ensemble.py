@@ -23,7 +23,7 @@ from mpimap.model.warp import Warp
 
 _MEMBERS = 4  # ladders in each chart; their average is much better than any one
 _LARGEST = 288  # components in a rung
-_SMALL = 600  # rows, below which one fold is too few to validate on; more in one or two columns
+_SMALL = 600  # rows
 _TOLERANCE = 0.012  # over √rows: the held-out score that may be given up to drop a recipe
 _CHANCE = 3.0  # in the summed held-out log density of one column
 _PULLS = (0.3, 0.05)  # rows per column; smooth data like the first, and clustered data the second
@@ -64,6 +64,12 @@ class _Member:
     mixture: Mixture
 
 
+def trial_count(sample: Sample, effort: float) -> int:
+    """One fold is too few to validate on if rows are few, and sooner so with few columns."""
+    few = sample.size < _SMALL * max(10 / len(sample.points) ** 2, 1)
+    return FOLDS if few and effort >= 1 else 1
+
+
 def optimism(warps: Sequence[Warp], size: float) -> float:
     """Warps have seen the held-out rows, so their inner knots are charged, much as Akaike would."""
     return 1.5 * sum(len(warp.knots) - 2 for warp in warps) / size
@@ -86,11 +92,7 @@ class Ensemble:
         charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
         self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
         self._budget = _COMPONENTS * effort
-        self.trials = (
-            FOLDS
-            if sample.size < max(_SMALL, 10 * _SMALL / len(margins) ** 2) and effort >= 1
-            else 1
-        )
+        self.trials = trial_count(sample, effort)
         members = max(round(_MEMBERS * min(effort, math.sqrt(effort))), self.trials)
         most = max(min(int(_LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
 

@@ -13,8 +13,9 @@ from scipy.special import softmax
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.bases import Bases, Tilt, fit_bases
+from mpimap.fitting.bases import Bases, Tilt, fit_bases, mixture_columns
 from mpimap.fitting.domain import Domain
+from mpimap.fitting.ensemble import trial_count
 from mpimap.fitting.sample import Sample
 from mpimap.fitting.search import grow
 from mpimap.fitting.smoothing import Tuner
@@ -27,7 +28,7 @@ from mpimap.model.halton import Halton
 from mpimap.settings import Settings
 
 _DEPTH = 20.0  # in log weight below the typical row, past which rows fade from the base too
-_LEAST_SPREAD = 1.0  # log of the mean weight, less the mean log weight
+_LEAST_SPREAD = 0.1  # log of the mean weight, less the mean log weight
 _ROUNDS = 4
 _DRAWS, _BLOCK = 2**15, 2**12
 
@@ -88,9 +89,8 @@ def tilted(
     spread = np.log(ratios @ shares) - np.log(ratios) @ shares
     if spread < _LEAST_SPREAD:
         return direct
-    bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
-    unit = to_unit(bases.final.columns, sample.points)[0]
-    folds = range(min(len(bases.trials), MOST_TRIALS))
+    unit = to_unit(mixture_columns(flat, domain), sample.points)[0]
+    folds = range(min(trial_count(flat, settings.effort), MOST_TRIALS))
     trials = [_regression(sample, flat, unit, sample.folds != k, sample.folds == k) for k in folds]
     tuner = Tuner(trials, settings, flat.size, solver, pool)
     best = grow(tuner, ends, flat, _ROUNDS, lambda _: None)
@@ -100,6 +100,7 @@ def tilted(
     final = whole.attempt(best.grids.levels, best.prior, best)
     if not final.values:
         return direct
+    bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
     levels = np.array(best.grids.levels)
     tilt = Tilt(levels, -final.values[0])
     bases = replace(
