@@ -179,7 +179,8 @@ def publish(tables: dict[str, str], out: Path) -> None:
     """Each table goes between the comments of its name."""
     page = (DOCS / "clusters.md").read_text()
     for name, text in tables.items():
-        page = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{text}\n\n", page)
+        start, end = f"<!-- {name} -->", "<!-- end -->"
+        page = re.sub(f"(?s){start}.*?{end}", f"{start}\n\n{text}\n\n{end}", page)
     (DOCS / "clusters.md").write_text(page)
     (DOCS / "images").mkdir(exist_ok=True)
     for picture in ("speed_up.png", "timeline.png"):

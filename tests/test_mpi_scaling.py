@@ -46,6 +46,21 @@ def test_predictions_follow_amdahls_law(monkeypatch):
     assert slow["phases"]["shared"] == 13 + 3 * 0.5
 
 
+def test_tables_go_into_the_docs_and_nothing_else_changes(monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    monkeypatch.syspath_prepend(SCRIPTS)
+    import scaling
+
+    monkeypatch.setattr(scaling, "DOCS", tmp_path)
+    page = tmp_path / "clusters.md"
+    page.write_text("<!-- a -->\n<!-- end -->\nprose\n<!-- b -->\nold\n<!-- end -->")
+    for picture in ("speed_up.png", "timeline.png"):
+        (tmp_path / picture).touch()
+    scaling.publish({"a": "1", "b": "2"}, tmp_path)
+    expected = "<!-- a -->\n\n1\n\n<!-- end -->\nprose\n<!-- b -->\n\n2\n\n<!-- end -->"
+    assert page.read_text() == expected
+
+
 @needs_mpi
 @pytest.mark.slow
 def test_the_study_runs(tmp_path):
