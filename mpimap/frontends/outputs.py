@@ -4,12 +4,10 @@ import csv
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, TextIO
-
-import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
@@ -19,11 +17,9 @@ _BINARY = (".h5", ".hdf5", ".npy", ".npz", ".parquet", ".gz", ".xlsx")
 
 
 def _is_model(path: str) -> bool:
-    import h5py
+    from mpimap.io.records import is_record  # h5py is slow to import
 
-    with suppress(OSError), h5py.File(path, "r", locking=False) as file:
-        return str(file.attrs.get("format")) == str(np.bytes_("mpimap model"))
-    return False
+    return is_record(path, "model")
 
 
 def _is_taken(path: str, inputs: Sequence[str]) -> bool:

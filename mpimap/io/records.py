@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -92,13 +93,28 @@ class _Reader:
         return value
 
 
+def _tag(kind: str) -> np.bytes_:
+    return np.bytes_(f"mpimap {kind}")
+
+
+def _is_tagged(file: Any, kind: str) -> bool:
+    return str(file.attrs.get("format")) == str(_tag(kind))
+
+
+def is_record(path: PathLike, kind: str) -> bool:
+    """By its tag alone, so a damaged or a newer record is one too."""
+    with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        return _is_tagged(file, kind)
+    return False
+
+
 def write_record(path: PathLike, kind: str, version: int, record: Any) -> None:
     """Atomically. The file is built in memory, since HDF5 does not survive a full disk."""
     image, digest = io.BytesIO(), hashlib.sha256()
     # From this version on, HDF5 checksums its own metadata.
     with h5py.File(image, "w", libver=("v110", "v110")) as file:
         _store(file, kind, record, digest)
-        file.attrs["format"] = np.bytes_(f"mpimap {kind}")
+        file.attrs["format"] = _tag(kind)
         file.attrs["version"] = version
         file.attrs["sha256"] = np.bytes_(digest.hexdigest())
     with replacing(path) as draft:
@@ -111,7 +127,7 @@ def read_record(path: PathLike, kind: str, version: int, shape: type[Record]) ->
         if not h5py.is_hdf5(path):
             raise InputError(f"{path} is not an mpimap {kind} file: it is not HDF5")
         with h5py.File(path, "r", locking=False) as file:
-            if str(file.attrs.get("format")) != str(np.bytes_(f"mpimap {kind}")):
+            if not _is_tagged(file, kind):
                 raise InputError(f"{path} is not an mpimap {kind} file")
             if (found := int(file.attrs["version"])) > version:
                 raise InputError(

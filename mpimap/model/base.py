@@ -101,7 +101,6 @@ class Base:
         `uniforms` has a row for each trailing column.
         """
         given = np.empty((0, len(terms))) if given is None else given
-        uniforms = uniforms[: len(self.columns) - len(given)]
         draws = np.empty(uniforms.shape)
         own = np.flatnonzero(terms == 0)
         for column, row, along in zip(self.columns[len(given) :], draws, uniforms, strict=True):

@@ -4,22 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.grids.rule import SampledRule
 from mpimap.model.base import Base, choose
 from mpimap.model.columns import inside, to_unit
 from mpimap.model.halton import Halton
 
-BATCH = 2**16
 _BLOCK = 2**13  # points that stay in the cache through a chain of array operations
-
-
-def sobol(dimension: int, count: int, seed: Sequence[int]) -> Floats:
-    """(dimension, count) points strictly inside the cube. `count` is a power of 2."""
-    from scipy.stats.qmc import Sobol  # slow to import, and evaluation has no use for it
-
-    return Sobol(dimension, rng=np.random.default_rng(seed)).random(count).T + 2.0**-31
 
 
 def weighted_draws(

@@ -79,7 +79,7 @@ class Uncertainty:
     def _in_boxes(self, boxes: Sequence[Box]) -> tuple[Floats, Floats]:
         """Points of the limited axes, and weights that sum to 1."""
         view, source = self._integrals.view, self._integrals.importance.source
-        uniforms = even_points(len(view.free) + 2, _BLOCK, 0)
+        uniforms = even_points(len(view.free) + 1, _BLOCK, 0)
         drawn = [BoxImportance(view, source, box).draw(uniforms) for box in boxes]
         points, logs = map(np.hstack, zip(*drawn, strict=True))
         return summaries.normalised(points[: len(boxes[0])], logs)

@@ -145,7 +145,7 @@ class Envelope:
         chances = self._heights ** (1 - evenness) if evenness else self._heights
         chosen = choose(chances, uniforms[0])
         corners = np.array(np.unravel_index(chosen, self._shape))
-        unit = (corners + uniforms[1:-1]) / self._shape[:, None]
+        unit = (corners + uniforms[1:]) / self._shape[:, None]
         whole = np.vstack([self._given.repeat(len(chosen), 1), unit])[np.argsort(self._order)]
         logs = self.view.model.exponent(whole) - self._tops[chosen] + self.ceiling
         if evenness:

@@ -10,13 +10,14 @@ from scipy.special import roots_legendre
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.model.columns import Column
-from mpimap.model.sampling import BATCH, sobol
 from mpimap.queries.density import Density
+from mpimap.queries.sobol import sobol
 
 Pdf = Density | Callable[[Floats], Any]  # a function takes (count, dimension) rows
 
 MOST_GAUSS_AXES = 4
 _ORDER = 3
+_BATCH = 2**16
 _FEWEST_POINTS, _MOST_POINTS = 2**12, 2**24
 _FINEST_LEVEL = 18
 
@@ -34,8 +35,8 @@ class GaussRule:
         points = (np.arange(cells)[:, None] + (nodes + 1) / 2).ravel() / cells
         weights = np.tile(parts / (2 * cells), cells)
         count = len(points) ** self.dimension
-        for start in range(0, count, BATCH):
-            flat = np.arange(start, min(start + BATCH, count))
+        for start in range(0, count, _BATCH):
+            flat = np.arange(start, min(start + _BATCH, count))
             index = np.array(np.unravel_index(flat, (len(points),) * self.dimension))
             yield points[index], weights[index].prod(axis=0)
 
@@ -47,8 +48,8 @@ class SobolRule:
 
     def blocks(self) -> Iterator[tuple[Floats, Floats]]:
         for batch in range(self.batches):
-            points = sobol(self.dimension, BATCH, (self.batches, batch))
-            yield points, np.full(BATCH, 1 / (BATCH * self.batches))
+            points = sobol(self.dimension, _BATCH, (self.batches, batch))
+            yield points, np.full(_BATCH, 1 / (_BATCH * self.batches))
 
 
 def finest_gauss_level(dimension: int) -> int:

@@ -44,7 +44,7 @@ class Importance:
         return min(plain, cls(view, model.guide), key=lambda option: option._unevenness())
 
     def _unevenness(self) -> float:
-        logs = self.draw(np.random.default_rng(0).random((len(self.view.free) + 2, 2**12)))[1]
+        logs = self.draw(np.random.default_rng(0).random((len(self.view.free) + 1, 2**12)))[1]
         return float(log_mean_exp(2 * logs) - 2 * log_mean_exp(logs))
 
     def _shares(self, known: Floats) -> tuple[Floats, Floats]:
@@ -83,7 +83,7 @@ class Importance:
         return self._log_ratio(self.view.known(free_points)) + self._terms[1]
 
     def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
-        """Points of the free axes, and log weights. `uniforms` has two rows more than the points.
+        """Points of the free axes, and log weights. `uniforms` has one row more than the points.
 
         An `evenness` between 0 and 1 draws more often from the slight terms, and so from the tails.
         """
@@ -96,7 +96,7 @@ class Importance:
     def integrate_hidden(self, points: Floats, count: int, shifts: Floats) -> Floats:
         """The log of f's integral over the hidden axes, by `count` draws at each kept point.
 
-        `shifts`, (hidden + 2, points), moves each point's even set of draws round the unit cube.
+        `shifts`, (hidden + 1, points), moves each point's even set of draws round the unit cube.
         """
         even = even_points(len(shifts), count, 0)
         even = even[1:, np.argsort(even[0])]
@@ -130,7 +130,7 @@ class BoxImportance(Importance):
         self._limits = list(box.values())
         self._tilts: list[Floats] = []
         terms = np.arange(len(self._terms[0])).repeat(_TRIALS_PER_TERM)
-        trial = np.tile(even_points(len(box) + 1, _TRIALS_PER_TERM, 0), len(self._terms[0]))
+        trial = np.tile(even_points(len(box), _TRIALS_PER_TERM, 0), len(self._terms[0]))
         masses = self._in_box(terms, trial)[1].reshape(-1, _TRIALS_PER_TERM)
         self._favour(self._terms[0] * np.sqrt((masses**2).mean(1)))
 
@@ -173,7 +173,7 @@ class BoxImportance(Importance):
         self._tilts = [np.r_[0, quantiles(row, weights, inner), 1] for row in tilted]
 
     def _uniforms(self, count: int, replicate: int) -> Floats:
-        return even_points(len(self.view.free) + 2, count, replicate)
+        return even_points(len(self.view.free) + 1, count, replicate)
 
     def log_mass(self, goal: float) -> Estimate:
         def log_weights(count: int, replicate: int) -> Floats:
@@ -182,7 +182,11 @@ class BoxImportance(Importance):
         rough = log_average(log_weights, goal, 0)
         if rough.error <= goal:
             return rough
-        if rough.error > _ADAPT_ABOVE:
-            for turn in range(_ADAPTATIONS):
-                self._adapt(REPLICATES + turn)
+        if rough.error <= _ADAPT_ABOVE:
+            plain = log_average(log_weights, goal, _MOST_DRAWS)
+            # More draws cut a true error at least fourfold. Else the first ones missed the weight.
+            if plain.error <= max(goal, _ADAPT_ABOVE / 4):
+                return plain
+        for turn in range(_ADAPTATIONS):
+            self._adapt(REPLICATES + turn)
         return log_average(log_weights, goal, _MOST_DRAWS)

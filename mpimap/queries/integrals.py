@@ -65,7 +65,7 @@ class Integrals:
         if not view.hidden:
             return lambda points: view.model.logpdf(view.joined(points).T), 0.0
         rng = np.random.default_rng(0)
-        points, logs = self.proposal.draw(rng.random((len(view.free) + 2, 32 * _TRIAL_POINTS)))
+        points, logs = self.proposal.draw(rng.random((len(view.free) + 1, 32 * _TRIAL_POINTS)))
         likely = np.argsort(logs + rng.gumbel(size=len(logs)))[-_TRIAL_POINTS:]
         trial = points[: len(view.kept), likely]
         if self._by_cells(view.hidden):

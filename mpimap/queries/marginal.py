@@ -20,7 +20,7 @@ _TAIL_NODES = 4.0 ** -np.arange(6, 0, -1)  # in cells from an end
 
 
 def _shifts(importance: Importance, count: int, seed: int) -> Floats:
-    return np.random.default_rng(seed).random((len(importance.view.hidden) + 2, count))
+    return np.random.default_rng(seed).random((len(importance.view.hidden) + 1, count))
 
 
 def _root_mean_square(values: Floats) -> float:

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.model.sampling import sobol
+from mpimap.queries.sobol import scrambled_net, shifted
 
 REPLICATES = 8
-_BITS = 30
 
 
 class Estimate(NamedTuple):
@@ -20,13 +19,12 @@ class Estimate(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _digits(dimension: int, count: int) -> Ints:
-    return np.ascontiguousarray(sobol(dimension, count, [0]) * 2**_BITS, np.int32)
+    return scrambled_net(dimension, count, np.random.default_rng([0, 1]))
 
 
 def even_points(dimension: int, count: int, replicate: int) -> Floats:
     """(dimension, count) Sobol points, under the digital shift of this replicate."""
-    shift = np.random.default_rng(replicate).integers(2**_BITS, size=(dimension, 1), dtype=np.int32)
-    return ((_digits(dimension, count) ^ shift) + 0.5) * 2.0**-_BITS
+    return shifted(_digits(dimension, count), np.random.default_rng(replicate))
 
 
 def standard_error(replicates: Any) -> Any:

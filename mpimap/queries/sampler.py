@@ -23,7 +23,7 @@ class Sampler:
     """
 
     def __init__(self, proposal: Proposal) -> None:
-        self._proposal, self._rows = proposal, len(proposal.view.free) + 2
+        self._proposal, self._rows = proposal, len(proposal.view.free) + 1
         points, logs = proposal.draw(np.random.default_rng(0).random((self._rows, _BLOCK)))
         self._ceiling = proposal.ceiling
         if self._ceiling == np.inf and logs.max() > -np.inf:

@@ -36,7 +36,7 @@ def weighted_points(
 ) -> tuple[Floats, Floats]:
     """Points of the kept axes that stand for the density."""
     view = integrals.view
-    uniforms = even_points(len(view.free) + 2, count, replicate)
+    uniforms = even_points(len(view.free) + 1, count, replicate)
     points, logs = integrals.proposal.draw(uniforms, evenness)
     return normalised(points[: len(view.kept)], logs)
 

@@ -4,16 +4,19 @@ No draw misses the box, so a far tail is integrated to the same relative accurac
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import betaln, stdtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
 from mpimap.model import student
 from mpimap.model.base import Base, Chart
+from mpimap.model.warp import Warp
 
 Limits = Sequence[tuple[float, float]]
 _LEAST_TAIL = 1e-100  # SciPy's quantile fails on much smaller ones
+_KNOTS, _REACH = 1024, 12.0  # past sinh(_REACH), a tail is a power law
 
 
 def chart_terms(base: Base) -> Iterator[tuple[Chart, int, int]]:
@@ -24,28 +27,42 @@ def chart_terms(base: Base) -> Iterator[tuple[Chart, int, int]]:
         yield chart, start, stop
 
 
+@lru_cache(maxsize=1024)
+def _tail_table(dof: float) -> Warp:
+    """−log P(T > t) against asinh t. SciPy's functions would be nine tenths of a draw's cost."""
+    knots = np.linspace(0, min(np.arcsinh(-stdtrit(dof, _LEAST_TAIL)), _REACH), _KNOTS)
+    t = np.sinh(knots)
+    depths = -np.log(stdtr(dof, -t))
+    logs = -(dof + 1) / 2 * np.log1p(t**2 / dof) - betaln(dof / 2, 0.5) - np.log(dof) / 2
+    return Warp(knots, depths, np.exp(logs + depths) * np.cosh(knots))
+
+
 def _student_between(
-    dofs: Floats, low: Floats, high: Floats, uniforms: Floats
+    dof: float, low: Floats, high: Floats, uniforms: Floats
 ) -> tuple[Floats, Floats]:
     """Draws and masses. If low > high, the interval passes through infinity, as an arc may.
 
     The distribution function is taken modulo 1, in (−½, ½], which keeps both tails' digits.
     """
-    start, stop = (np.where(z > 0, -1, 1) * stdtr(dofs, -np.abs(z)) for z in (low, high))
+    table, ends = _tail_table(dof), np.r_[low, high]
+    beyond = np.exp(-np.minimum(table(np.arcsinh(np.abs(ends)))[0], 700)) * np.isfinite(ends)
+    start, stop = np.where(ends > 0, -beyond, beyond).reshape(2, -1)
     turns = (high > 0).astype(int) - (low > 0) + (low > high)
     masses = np.maximum(stop - start + turns, 0)
     tails = start + uniforms * masses
     tails -= np.rint(tails)
-    return stdtrit(dofs, np.maximum(np.abs(tails), _LEAST_TAIL)) * np.sign(tails), masses
+    depths = -np.log(np.maximum(np.abs(tails), _LEAST_TAIL))
+    return -np.sinh(table.inverse(depths)) * np.sign(tails), masses
 
 
 def _chart_in_box(
     chart: Chart, chosen: Ints, given: Floats, limits: Limits, uniforms: Floats
 ) -> tuple[Floats, Floats]:
+    """The chosen components have the same degrees of freedom."""
     mixture = chart.mixture
     roots = student.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[0]
-    dofs, masses = mixture.dofs[chosen], np.ones(len(chosen))
-    draws, square = np.empty((len(limits), len(chosen))), dofs
+    dof, masses = float(mixture.dofs[chosen[0]]), np.ones(len(chosen))
+    draws, square = np.empty((len(limits), len(chosen))), np.full(len(chosen), dof)
     whites: list[Floats] = []
     for axis, ends in enumerate([*given[:, None], *limits]):
         warp, poles = chart.warps[axis], mixture.poles[chosen, axis]
@@ -59,9 +76,9 @@ def _chart_in_box(
         if (row := axis - len(given)) < 0:
             whites.append((images[0] - centres) / widths)
         else:
-            stretch = np.sqrt(square / (dofs + axis))
+            stretch = np.sqrt(square / (dof + axis))
             low, high = (images - centres) / (widths * stretch)
-            scores, shares = _student_between(dofs + axis, low, high, uniforms[row])
+            scores, shares = _student_between(dof + axis, low, high, uniforms[row])
             masses *= shares
             whites.append(scores * stretch)
             image = centres + widths * whites[-1]
@@ -87,7 +104,10 @@ def draw_in_box(
         row[own] = column.to_unit.inverse(start + along[own] * (stop - start)).clip(*ends)
         masses[own] *= stop - start
     for chart, start, stop in chart_terms(base):
-        own = np.flatnonzero((start <= terms) & (terms < stop))
-        parts = _chart_in_box(chart, terms[own] - start, given, limits, uniforms[:, own])
-        draws[:, own], masses[own] = parts
+        within = np.flatnonzero((start <= terms) & (terms < stop))
+        dofs = chart.mixture.dofs[terms[within] - start]
+        for dof in np.unique(dofs):
+            own = within[dofs == dof]
+            parts = _chart_in_box(chart, terms[own] - start, given, limits, uniforms[:, own])
+            draws[:, own], masses[own] = parts
     return draws, masses
