@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from mpimap.arrays import Floats
 from mpimap.backends.signals import raise_if_signalled
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+_BLOCK = 256
 
 
 class Pool:
@@ -67,6 +70,16 @@ class Pool:
     def guard(self) -> Iterator[None]:
         """An exception on any rank within this block is raised on all of them."""
         yield
+
+
+def by_columns(function: Callable[[Floats], Floats], points: Floats, pool: Pool) -> Floats:
+    """A function of each column of `points`, computed in shares. Collective.
+
+    The shares are whole blocks of the compiled kernels, which then round alike on any ranks.
+    """
+    blocks = pool.share(-(-points.shape[1] // _BLOCK))
+    own = np.ascontiguousarray(points[:, _BLOCK * blocks.start : _BLOCK * blocks.stop])
+    return np.concatenate(pool.gather(function(own)), axis=-1)
 
 
 def dearest_first(count: int, costs: Sequence[float] | None) -> list[int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.backends.pool import Pool
+from mpimap.backends.pool import Pool, by_columns
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.ensemble import Ensemble, optimism
 from mpimap.fitting.margins import Margin
@@ -84,11 +84,11 @@ def mixture_columns(sample: Sample, domain: Domain) -> tuple[Column, ...]:
     return _grid_columns(_margins(sample, domain), domain)
 
 
-def _held_out_score(bases: list[Base], sample: Sample) -> float:
+def _held_out_score(bases: list[Base], sample: Sample, pool: Pool) -> float:
     score = 0.0
     for fold, base in enumerate(bases):
         held = sample.folds == fold
-        logs = base.logpdf(sample.points[:, held])
+        logs = by_columns(base.logpdf, sample.points.compress(held, 1), pool)
         score += np.maximum(logs, np.median(logs) - 50) @ sample.weights[held]
     return float(score / sample.weights[sample.folds < len(bases)].sum())
 
@@ -109,11 +109,11 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
         ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
     trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
     if kind == "auto":
-        scores = {"mixture": _held_out_score(trials, sample)}
+        scores = {"mixture": _held_out_score(trials, sample, pool)}
         # On an open side the uniform base's box is drawn around the held-out rows too.
         for name in ("marginals", "uniform") if domain.closed else ("marginals",):
             maps = [column.to_unit for column in products[name].columns]
-            scores[name] = _held_out_score([products[name]] * len(trials), sample)
+            scores[name] = _held_out_score([products[name]] * len(trials), sample, pool)
             if name == "marginals":  # its knots are rougher than a mixture, so it must be ahead
                 scores[name] -= 2 * (optimism(maps, sample.size) + ensemble.tolerance)
             else:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import digamma
 
 from mpimap.arrays import Floats
-from mpimap.backends.pool import Pool
+from mpimap.backends.pool import Pool, by_columns
 from mpimap.model.em import Rows, improve
 from mpimap.model.mixture import Mixture
 
@@ -66,7 +66,7 @@ def _with_dof(mixture: Mixture, dof: float) -> Mixture:
     return replace(mixture, dofs=np.full_like(mixture.dofs, dof), scales=mixture.scales * factor)
 
 
-def _best_tails(mixture: Mixture, validation: Rows) -> Rung:
+def _best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
     """This mixture, or one with tails a step heavier or lighter if they validate better."""
     dofs = _dofs(len(mixture.circular))
     here = int(np.searchsorted(dofs, mixture.dofs[0]))
@@ -74,7 +74,9 @@ def _best_tails(mixture: Mixture, validation: Rows) -> Rung:
         mixture,
         *(_with_dof(mixture, dofs[k]) for k in (here - 1, here + 1) if 0 <= k < len(dofs)),
     ]
-    logs = np.array([option.logpdf(validation.points) for option in options], float)
+    logs = by_columns(
+        lambda x: np.array([o.logpdf(x) for o in options], float), validation.points, team
+    )
     changes = (logs - logs[0]) * validation.weights
     best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))
     return Rung(options[best], logs[best])
@@ -102,7 +104,7 @@ def climb(
     while True:
         start = int(rng.integers(1 << 20))
         mixture = improve(mixture, training, _STEPS, _batch_size(mixture, training), start, team)
-        rung = _best_tails(mixture, validation)
+        rung = _best_tails(mixture, validation, team)
         yield rung
         # A wild row would otherwise decide, through the tails alone.
         floor = np.median(rung.held_out) - 50

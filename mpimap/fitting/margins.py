@@ -14,8 +14,12 @@ _END_ROWS = 3  # beyond the outermost knot, so that an outlier or two moves noth
 
 def interpolant(knots: Floats, values: Floats, saturates: bool = False) -> Warp:
     """A harmonic mean of neighbouring secants keeps the slope small beside a gap."""
-    widths, rises = np.diff(knots), np.diff(values)
-    secants = rises / widths
+    # Knots may coincide where values differ only in their last bits. The ends always stay.
+    kept = (knots < knots[-1]) & (values < values[-1])
+    kept[1:] &= (np.diff(knots) > 0) & (np.diff(values) > 0)
+    kept[[0, -1]] = True
+    knots, values = knots[kept], values[kept]
+    secants = np.diff(values) / np.diff(knots)
     inner = 2 / (1 / secants[1:] + 1 / secants[:-1])
     return Warp(knots, values, np.r_[secants[0], inner, secants[-1]], saturates)
 

@@ -49,7 +49,7 @@ def fit(
         rows = tally.prior_rows(source)
         method = "sparse" if settings.method == "auto" else settings.method
         memos = saved.memo("components"), saved.memo("steps")
-        for caution in (1, 4, 16):
+        for caution in (1, 4, 16) if settings.alpha else (1, 4, 32, 1024):
             problem = pose(plan, loads, rows, settings, solver, journal, pool, caution)
             solution = solve(
                 problem, plan.levels, method, settings.group_size, journal, pool, *memos

@@ -14,7 +14,8 @@ class Chunk:
     """Consecutive rows. Row i has the position `first + i`.
 
     Positions are unique, increase in reading order, may have gaps, and do not depend on the
-    number of ranks. So a choice made by position is the same on any number of ranks.
+    number of ranks. So a choice made by position is the same on any number of ranks. A file is
+    also cut into the same chunks on any number of them, which resuming a pass relies on.
     """
 
     values: Floats  # (rows, columns), float64, C order

@@ -9,9 +9,9 @@ from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.grids.compiled import inner_kernel, kernel, scratch
 from mpimap.model.mixture import Mixture
-from mpimap.model.student import BLOCK, block_terms, centre_block, factorise
+from mpimap.model.student import BLOCK, block_terms, centre_block, cholesky, factorise
 
-_LEAST_VARIANCE = 1e-11  # in a chart whose data have a variance near 1
+_LEAST_VARIANCE, _MOST_VARIANCE = 1e-11, 1e13  # in a chart whose data have a variance near 1
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,17 @@ def _expect(
     return roots, sums
 
 
+@inner_kernel
+def _make_definite(scale: Floats, root: Floats) -> None:
+    """Sums in single precision can cancel to an indefinite matrix. Its correlations then shrink."""
+    shrink = 1e-5
+    while cholesky(scale, root) < 1e-7 and shrink < 2:
+        for a in range(len(scale)):
+            for b in range(a):
+                scale[a, b] = scale[b, a] = scale[a, b] * (1 - shrink)
+        shrink *= 10
+
+
 @kernel
 def _maximise(
     sums: Floats,
@@ -135,6 +146,7 @@ def _maximise(
     weight of `pull` rows. That steadies small components without widening narrow ones.
     """
     components, d = means.shape
+    root = np.empty((d, d))
     sums *= total / sums[:, 0, d].sum()
     pooled, sizes, masses = np.zeros((d, d)), np.ones(components), sums[:, 0, d]
     for k in range(components):
@@ -153,9 +165,11 @@ def _maximise(
             for b in range(a + 1):
                 target = (sums[k, a, b] + pull * pooled[a, b] * sizes[k]) / (masses[k] + pull)
                 if a == b:  # single precision could otherwise leave a narrow ridge indefinite
-                    target = max(target * (1 + 1e-6), 0) + _LEAST_VARIANCE
-                scales[k, a, b] += rate * (target - scales[k, a, b])
+                    target = max(target * (1 + 1e-6), 0) + _LEAST_VARIANCE * (1 + means[k, a] ** 2)
+                target = min(max(target, -_MOST_VARIANCE), _MOST_VARIANCE)
+                scales[k, a, b] = (1 - rate) * scales[k, a, b] + rate * target
                 scales[k, b, a] = scales[k, a, b]
+        _make_definite(scales[k], root)
 
 
 def improve(

@@ -16,6 +16,23 @@ BLOCK = 256
 REACH = 7.0  # the largest normal score in a table of quantiles
 
 
+@inner_kernel
+def cholesky(scale: Floats, root: Floats) -> float:
+    """Fill the lower triangle of `root`, and return the least pivot relative to its diagonal."""
+    least = 1.0
+    for a in range(len(scale)):
+        for b in range(a + 1):
+            rest = scale[a, b]
+            for c in range(b):
+                rest -= root[a, c] * root[b, c]
+            if b < a:
+                root[a, b] = rest / root[b, b]
+            else:
+                least = min(least, rest / scale[a, a])
+                root[a, a] = math.sqrt(max(rest, 1e-14 * scale[a, a]))
+    return least
+
+
 @kernel
 def factorise(scales: Floats, log_weights: Floats, dofs: Floats) -> tuple[Floats, Floats, Floats]:
     """Cholesky roots of the scale matrices, their inverses over √dof, and the log peak heights."""
@@ -24,15 +41,8 @@ def factorise(scales: Floats, log_weights: Floats, dofs: Floats) -> tuple[Floats
     for k in range(count):
         root, whitener, dof = roots[k], whiteners[k], dofs[k]
         peaks[k] = log_weights[k] + math.lgamma((dof + d) / 2) - math.lgamma(dof / 2)
+        cholesky(scales[k], root)
         for a in range(d):
-            for b in range(a + 1):
-                rest = scales[k, a, b]
-                for c in range(b):
-                    rest -= root[a, c] * root[b, c]
-                if b < a:
-                    root[a, b] = rest / root[b, b]
-                else:
-                    root[a, a] = math.sqrt(max(rest, 1e-14 * scales[k, a, a]))
             whitener[a, a] = 1 / (root[a, a] * math.sqrt(dof))
             for b in range(a):
                 for c in range(b, a):
