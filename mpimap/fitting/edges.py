@@ -43,7 +43,7 @@ def find_edges(margin: Margin, axis: int) -> list[Edge]:
         level = quarter - edge < (0.45 if declared else 0.36) * (whole - edge)
         enough = margin.size >= (1 if declared else 4) * _FEWEST_ROWS
         if level and enough and edge < inner[0] < inner[1]:
-            # Mass past a bound costs nothing, and a mixture's far tail says little of other columns.
+            # Mass past a bound costs nothing, and a far tail says little of the other columns.
             beyond = near * _CUT if declared else max(1 / margin.size, 1e-5)
             edges.append(Edge(axis, sign, np.array([edge, *inner]), beyond, bool(declared)))
     return edges

@@ -11,6 +11,7 @@ from mpimap.grids.compiled import inner_kernel, kernel, scratch
 from mpimap.model.mixture import Mixture
 from mpimap.model.student import BLOCK, block_terms, centre_block, cholesky, factorise
 
+_NEEDLE = 1e4
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-11, 1e13  # in a chart whose data have a variance near 1
 
 
@@ -158,17 +159,23 @@ def _maximise(
             for b in range(a + 1):
                 sums[k, a, b] -= sums[k, d, a] * sums[k, d, b] / reach
                 sums[k, a, b] *= (masses[k] + 1e-9) / reach
-                pooled[a, b] += sums[k, a, b] / (total * sizes[k])
+        # A needle, as on a point mass in one column, must not lend its shape to all the others.
+        trace = 0.0
+        for a in range(d):
+            trace += sums[k, a, a] / (sizes[k] * (masses[k] + 1e-9))
+        for a in range(d):
+            for b in range(a + 1):
+                pooled[a, b] += sums[k, a, b] / (total * sizes[k] * max(trace / _NEEDLE, 1))
     for k in range(components):
         weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
         for a in range(d):
             for b in range(a + 1):
                 target = (sums[k, a, b] + pull * pooled[a, b] * sizes[k]) / (masses[k] + pull)
                 if a == b:  # single precision could otherwise leave a narrow ridge indefinite
-                    target = max(target * (1 + 1e-6), 0) + _LEAST_VARIANCE * (1 + means[k, a] ** 2)
-                target = min(max(target, -_MOST_VARIANCE), _MOST_VARIANCE)
-                scales[k, a, b] = (1 - rate) * scales[k, a, b] + rate * target
-                scales[k, b, a] = scales[k, a, b]
+                    target *= 1 + 1e-6
+                moved = scales[k, a, b] + rate * (target - scales[k, a, b])
+                least = _LEAST_VARIANCE * (1 + means[k, a] ** 2) if a == b else -_MOST_VARIANCE
+                scales[k, a, b] = scales[k, b, a] = min(max(moved, least), _MOST_VARIANCE)
         _make_definite(scales[k], root)
 
 
