@@ -31,7 +31,7 @@ class Entry:
     level: int
     method: str
     objective: float
-    quadrature_error: float  # of j: a bound on a tensor rule, a standard error on a sampled one
+    quadrature_error: float  # of j: a bound on a cell rule, a standard error on a sampled one
     seconds: float  # on the clock; all but `full` include the component solves
     model: Model
 
