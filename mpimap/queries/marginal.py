@@ -59,8 +59,9 @@ class _Table:
             for column, nodes in zip(view.columns, axes, strict=True)
         ]
         points = np.reshape(np.meshgrid(*lines, indexing="ij"), (len(axes), -1))
-        count = _draw_count(wanted_draws, _TABLE_DRAWS / points.shape[1])
-        logs = importance.integrate_hidden(points, count, _shifts(importance, points.shape[1], 0))
+        self.draws = _draw_count(wanted_draws, _TABLE_DRAWS / points.shape[1])
+        shifts = _shifts(importance, points.shape[1], 0)
+        logs = importance.integrate_hidden(points, self.draws, shifts)
         rest = (logs - self._known_part(points)[1]).reshape([len(nodes) for nodes in axes])
         for place, column in enumerate(view.columns):
             if column.periodic:
@@ -106,7 +107,7 @@ def sampled_integral(importance: Importance, trial: Floats) -> tuple[Integral, f
     count = _draw_count(wanted, _MOST_DIRECT)
     if len(trial) in _TABLE_LEVELS:
         table = _Table(importance, wanted)
-        error = _root_mean_square(table(trial) - at_trial(_draw_count(4 * wanted, 2048), 3))
+        error = _root_mean_square(table(trial) - at_trial(min(4 * table.draws, 2048), 3))
         # A table is far quicker, and gives way only where it cannot follow the integral.
         if error < 3 * max(goal, rough * np.sqrt(_TRIAL_DRAWS / count)):
             return table, error
