@@ -20,6 +20,8 @@ from mpimap.model.quadrature import checked
 from mpimap.model.span_space import SpanSpace
 from mpimap.model.sparse_space import SparseSpace
 
+_START_TOLERANCE = 1e-5
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -55,8 +57,12 @@ def solve(
     components = []
     if method != "linear":
         wanted = list(combination_coefficients(levels))
+        # The last half of their steps only lower u where it has no mass, and `sparse` redoes that.
+        tolerance = max(problem.tolerance, _START_TOLERANCE if method == "sparse" else 0)
         with journal.phase("components", f"solving {len(wanted)} component grids"):
-            components = solve_components(problem, wanted, group_size, pool, solved)
+            components = solve_components(
+                replace(problem, tolerance=tolerance), wanted, group_size, pool, solved
+            )
     with journal.phase("combine", f"combining them by the method {method}"):
         return combine(problem, levels, components, method, pool, taken)
 
