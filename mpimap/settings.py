@@ -14,6 +14,7 @@ CHOICES = {
 }
 MAX_COLUMNS = 24
 MAX_LEVEL = 22
+MAX_EFFORT = 100
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Settings:
                 continue
             if not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, not {value!r}")
+        if self.effort > MAX_EFFORT:
+            raise InputError(f"effort must be at most {MAX_EFFORT}, not {self.effort!r}")
+        if self.alpha is not None and not 1e-100 <= self.alpha <= 1e50:
+            raise InputError(f"alpha must lie between 1e-100 and 1e50, not {self.alpha!r}")
         if self.beta is not None and not 1e-3 <= self.beta <= 1e5:
             raise InputError(f"beta must lie between 0.001 and 100000, not {self.beta!r}")
 

@@ -117,6 +117,26 @@ def test_a_chain_makes_no_spikes(walkers):
     assert normal_error(fit(chain[100:].reshape(-1, 3)), 3) < 0.05
 
 
+def test_one_slow_column_makes_a_chain():
+    rows = normal(20_000, 4)
+    rows[:, 2] = signal.lfilter([np.sqrt(1 - 0.98**2)], [1, -0.98], rows[:, 2])
+    density = fit(rows[200:])
+    assert density.report["effective_rows"] == pytest.approx(19_800 * 0.02 / 1.98, rel=0.4)
+    assert normal_error(density, 4) < 0.03
+
+
+@pytest.mark.parametrize("method", ["linear", "combination"])
+def test_the_held_out_score_is_that_of_the_chosen_method(method):
+    density = fit(banana(3000), method=method, base="uniform")
+    score = density.logpdf(banana(20_000, seed=1)).mean()
+    assert density.report["held_out"]["final"] == pytest.approx(score, abs=0.1)
+    assert score > density.report["held_out"]["base"] + 0.5
+
+
+def test_normal_data_get_normal_tails():
+    assert fit(normal(20_000)).levels([0.95])[0] == pytest.approx(0.00796, rel=0.025)
+
+
 @pytest.mark.parametrize("key", [lambda x: x[:, 0], lambda x: -x[:, 1], lambda x: (x**2).sum(1)])
 def test_sorting_changes_nothing(plain, key):
     rows = banana(2000)
@@ -241,6 +261,7 @@ def changed(row, column, value):
         (normal(3), {}, "too few rows: 3 samples in 2 columns"),
         (normal(3, 20), {}, "transposed"),
         (normal(3, 1000), {}, "1000 columns.*limit"),
+        (normal(50, 1) * 90, {"periodic": [0], "bounds": [(-3.2, 3.2)]}, "more than a period"),
         (normal(50), {"periodic": [0]}, "needs bounds"),
         (normal(50, 3), {"method": "full", "level": 9}, "GB"),
         (normal(50, 12), {"base": "uniform", "level": 9}, "too large"),

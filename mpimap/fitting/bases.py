@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool, by_columns
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.ensemble import Ensemble, optimism
+from mpimap.fitting.ladder import floored
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import Sample
 from mpimap.grids.rule import SampledRule
@@ -89,7 +88,7 @@ def _held_out_score(bases: list[Base], sample: Sample, pool: Pool) -> float:
     for fold, base in enumerate(bases):
         held = sample.folds == fold
         logs = by_columns(base.logpdf, sample.points.compress(held, 1), pool)
-        score += np.maximum(logs, np.median(logs) - 50) @ sample.weights[held]
+        score += floored(logs) @ sample.weights[held]
     return float(score / sample.weights[sample.folds < len(bases)].sum())
 
 

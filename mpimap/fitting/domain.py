@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Flags, Floats, Ints
 from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
 from mpimap.grids.compiled import kernel
@@ -23,7 +23,7 @@ class Domain:
     names: tuple[str, ...]
     low: Floats  # infinite on an open side
     high: Floats
-    periodic: Floats  # booleans
+    periodic: Flags
 
     @classmethod
     def of(
@@ -60,7 +60,7 @@ class Domain:
             least, most = points[axis].min(), points[axis].max()
             for a, b in _USUAL_CIRCLES:
                 slack = 1e-4 * (b - a)  # for angles printed with few digits
-                if a - slack <= least and most <= b + slack and most - least > 0.9 * (b - a):
+                if a - slack <= least and most <= b + slack and most - least > 0.96 * (b - a):
                     low[axis], high[axis] = a, b
                     break
             else:
@@ -89,9 +89,9 @@ def _first_outside(values: Floats, low: Floats, high: Floats) -> int:
     return -1
 
 
-def _check_values(chunk: Chunk, live: Floats | slice, source: Source, domain: Domain) -> None:
-    low = np.where(domain.periodic, -_LARGEST, domain.low.clip(-_LARGEST))
-    high = np.where(domain.periodic, _LARGEST, domain.high.clip(max=_LARGEST))
+def _check_values(chunk: Chunk, live: Flags | slice, source: Source, domain: Domain) -> None:
+    periods = np.where(domain.periodic, domain.high - domain.low, 0)
+    low, high = (domain.low - periods).clip(-_LARGEST), (domain.high + periods).clip(max=_LARGEST)
     values = chunk.values[live]
     if (found := _first_outside(values, low, high)) < 0:
         return
@@ -103,6 +103,8 @@ def _check_values(chunk: Chunk, live: Floats | slice, source: Source, domain: Do
         fault = f"{value:g} is not a usable number; the limit is {_LARGEST:g}"
     else:
         fault = f"{value:.10g} is outside the bounds {domain.low[axis]:g}:{domain.high[axis]:g}"
+        if domain.periodic[axis]:
+            fault += " by more than a period; check its unit, or wrap it first"
     place = source.locate(chunk.first + np.arange(len(chunk.values))[live][row])
     raise InputError(f"{place}, column {domain.names[axis]!r}: {fault}")
 
@@ -128,7 +130,7 @@ class Batch:
 
     points: Floats  # (dimension, count), in any memory order
     log_weights: Floats | None
-    positions: Floats
+    positions: Ints
 
 
 def checked_batches(source: Source, domain: Domain, pool: Pool) -> Iterator[Batch]:

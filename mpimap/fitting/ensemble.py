@@ -8,10 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Flags, Floats
 from mpimap.backends.pool import Pool
 from mpimap.fitting.edges import Edge, find_edges, held_out_changes, sharpened
-from mpimap.fitting.ladder import Rung, climb
+from mpimap.fitting.ladder import Rung, climb, with_fitted_tails
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import FOLDS, Sample
 from mpimap.fitting.stacking import stacked
@@ -37,7 +37,7 @@ class _View:
     """The sample in one chart."""
 
     warps: tuple[Warp, ...]
-    circular: Floats
+    circular: Flags
     sample: Sample
 
     @cached_property
@@ -46,13 +46,13 @@ class _View:
         single = points.clip(-1e6, 1e6).astype(np.float32)
         return single, np.broadcast_to(log_jacobian, single.shape[1])
 
-    def rows(self, chosen: Floats, member: int) -> Rows:
+    def rows(self, chosen: Flags, member: int) -> Rows:
         weights = (self.sample.weights[chosen] / self.sample.redundancy).astype(np.float32)
         return Rows(
             self._mapped[0].compress(chosen, 1), weights, _PULLS[member % 2] * len(self.warps)
         )
 
-    def log_jacobian(self, chosen: Floats) -> Floats:
+    def log_jacobian(self, chosen: Flags) -> Floats:
         return self._mapped[1][chosen]
 
 
@@ -159,6 +159,8 @@ class Ensemble:
         def polish(member: _Member, team: Pool) -> _Member:
             rows = self._views[member.chart].rows(self._sample.folds >= 0, member.number)
             mixture = improve(member.mixture, rows, _POLISH_STEPS, len(rows), 0, team)
+            if mixture.scales.size < rows.size / 100 and len(mixture.weights) <= 8:
+                mixture = with_fitted_tails(mixture, rows, team)
             return replace(member, mixture=mixture)
 
         costs = [len(member.mixture.weights) for member in self._members]

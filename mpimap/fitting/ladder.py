@@ -82,6 +82,20 @@ def _best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
     return Rung(options[best], logs[best])
 
 
+def with_fitted_tails(mixture: Mixture, rows: Rows, team: Pool) -> Mixture:
+    """For a mixture too small to overfit its rows, which then choose its tails. Collective."""
+    for _ in _DOFS:
+        if (moved := _best_tails(mixture, rows, team).mixture) is mixture:
+            break
+        mixture = moved
+    return mixture
+
+
+def floored(logs: Floats) -> Floats:
+    """Log densities for a score, which a wild row would otherwise decide by itself."""
+    return np.maximum(logs, np.median(logs) - 50)
+
+
 def _batch_size(mixture: Mixture, rows: Rows) -> int:
     # Uneven weights make a batch worth fewer rows than it has.
     thinning = len(rows) / rows.size
@@ -106,11 +120,7 @@ def climb(
         mixture = improve(mixture, training, _STEPS, _batch_size(mixture, training), start, team)
         rung = _best_tails(mixture, validation, team)
         yield rung
-        # A wild row would otherwise decide, through the tails alone.
-        floor = np.median(rung.held_out) - 50
-        scores.append(
-            float(np.maximum(rung.held_out, floor) @ validation.weights) - len(scores) / 2
-        )
+        scores.append(float(floored(rung.held_out) @ validation.weights) - len(scores) / 2)
         count = len(mixture.weights)
         stale = len(scores) - 1 - np.argmax(scores) >= (2 if count <= _PATIENT else 1)
         slow = count >= _MANY and scores[-1] - scores[-2] < _STEEP * validation.size

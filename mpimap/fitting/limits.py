@@ -65,13 +65,15 @@ def scheme(dimension: int, level: int, settings: Settings, kind: str) -> list[Le
 def _refuse_oversize(levels: Sequence[Level], settings: Settings, asked: str) -> None:
     sizes = [solve_gigabytes(level) for level in levels]
     needed = sum(sizes) if settings.method in ("sparse", "linear", "auto") else max(sizes)
+    fixed = settings.method == "full" and None not in (settings.alpha, settings.beta)
+    if not fixed:  # a few dense bases of one axis
+        needed += 80 * 4.0 ** min(max(bounding(levels)), MAX_BASIS_LEVEL) / 1e9
     nodes = sum(map(node_count, levels))
     if needed > settings.memory:
         raise InputError(
             f"{asked} is too large: its {nodes:.3g} nodes would need {needed:.3g} GB of memory, "
             f"and {settings.memory:g} GB are allowed; lower the level, or raise memory"
         )
-    fixed = settings.method == "full" and None not in (settings.alpha, settings.beta)
     if max(bounding(levels)) > MAX_BASIS_LEVEL and not fixed:
         raise InputError(
             f"{asked} is too large: past level {MAX_BASIS_LEVEL}, only the method full with a "

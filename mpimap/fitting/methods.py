@@ -59,7 +59,7 @@ def solve(
         wanted = list(combination_coefficients(levels))
         # The last half of their steps only lower u where it has no mass, and `sparse` redoes that.
         tolerance = max(problem.tolerance, _START_TOLERANCE if method == "sparse" else 0)
-        with journal.phase("components", f"solving {len(wanted)} component grids"):
+        with journal.phase("components", f"solving the component grids ({len(wanted)})"):
             components = solve_components(
                 replace(problem, tolerance=tolerance), wanted, group_size, pool, solved
             )

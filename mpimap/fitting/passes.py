@@ -60,7 +60,7 @@ class Tally:
         """The n of α/n. Weights count rows, but the scale of log-weights means nothing."""
         if source.weights_are_logs:
             return self.effective_rows
-        return float(self.sums[1] * math.exp(self.peak))
+        return min(float(self.sums[1]) * math.exp(self.peak), 1e300)
 
 
 @dataclass(frozen=True)

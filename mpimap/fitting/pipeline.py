@@ -71,6 +71,9 @@ def fit(
 def _report(
     plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
 ) -> dict[str, Any]:
+    worth = tally.effective_rows
+    if plan.sample:  # fitting allows for the root of a chain's correlation time; means feel it all
+        worth = independent_rows(plan) / plan.sample.redundancy
     components = [
         {"levels": list(c.level), "coefficient": coefficient, "objective": c.objective}
         | {"steps": c.steps, "rank": c.rank, "seconds": c.seconds}
@@ -80,7 +83,7 @@ def _report(
         "version": __version__,
         "columns": list(plan.domain.names),
         "rows": tally.rows,
-        "effective_rows": independent_rows(plan) if plan.sample else tally.effective_rows,
+        "effective_rows": worth,
         "base": plan.bases.kind,
         "alpha": prior.alpha(prior_rows),
         "beta": prior.beta,

@@ -75,7 +75,7 @@ def make_plan(
         )
 
     with journal.phase("search", "choosing the grids and the smoothing"):
-        trials = make_trials(sample, bases, settings.effort, settings.seed, pool)
+        trials = make_trials(sample, bases, settings, pool)
         tuner = Tuner(trials, settings, found.tally.prior_rows(source), solver, pool)
         best = _search(tuner, ends_of(domain, settings), bases.kind, sample, journal)
     alone = float(np.mean([trial.base_score - trial.log_mass for trial in trials]))

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, kish
 from mpimap.backends.pool import Pool
 from mpimap.fitting.components import Problem
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.limits import cell_rule_fits, cell_work
 from mpimap.fitting.loads import bin_rows
 from mpimap.fitting.methods import Solution
+from mpimap.fitting.passes import Tally
 from mpimap.fitting.plan import Plan, ends_of
-from mpimap.fitting.survey import Tally
 from mpimap.fitting.trial import Weighted, power_of_two
 from mpimap.grids.levels import bounding, maximal
 from mpimap.grids.prior import Prior
@@ -82,9 +82,7 @@ def independent_rows(plan: Plan) -> float:
     assert plan.found and plan.sample
     if plan.sample.redundancy > 1:  # a chain shows even in the sample, so the rest repeats it
         return plan.sample.size
-    weights = plan.found.weights
-    sampled = weights.sum() ** 2 / (weights @ weights)
-    return plan.sample.size * max(plan.found.tally.effective_rows / sampled, 1)
+    return plan.sample.size * max(plan.found.tally.effective_rows / kish(plan.found.weights), 1)
 
 
 def _final_strength(plan: Plan, points: float) -> float:
@@ -117,5 +115,5 @@ def finish(
     if solution.normaliser_error is not None:
         return model
     with journal.phase("normalise", "normalising on fresh points"):
-        goal = 3e-5 if len(plan.domain.names) <= 3 else 1e-3
+        goal = 3e-5 if len(plan.domain.names) <= 3 else 8e-4
         return normalised(model, goal, int(2**24 * settings.effort), (settings.seed, 5), pool)

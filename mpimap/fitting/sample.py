@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints
+from mpimap.arrays import Floats, Ints, kish
 from mpimap.errors import InputError
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.rounding import Steps, copies_by_chance, find_steps, spread
@@ -68,11 +68,11 @@ def _refuse_degenerate(points: Floats, names: tuple[str, ...], label: str) -> No
         affine = np.vstack([rows / np.c_[typical], np.ones(rows.shape[1])])
         affine /= np.abs(affine).max(0)  # so that a wild row counts like any other
         _, spectrum, directions = np.linalg.svd(np.linalg.qr(affine.T, "r"))
-        if spectrum[-1] > 1e-9 * spectrum[0]:
+        if spectrum[-1] > 1e-6 * spectrum[0]:
             return
     involved = [repr(names[axis]) for axis in np.flatnonzero(np.abs(directions[-1, :-1]) > 1e-6)]
     raise InputError(
-        f"{label}: columns {', '.join(involved)} are exactly collinear, so they have no joint "
+        f"{label}: columns {', '.join(involved)} are collinear, so they have no joint "
         "density; leave one of them out"
     )
 
@@ -86,7 +86,7 @@ def _refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
             f"{label} has too few rows: {shape}"
             + (f", {count} of them distinct" if count < rows else "")
             + f". A fit needs at least {least}"
-            + ("; is the table transposed?" if rows < d else "")
+            + ("; is the table transposed?" if 1 < rows < d else "")
         )
     if worth < 2.5:
         raise InputError(
@@ -121,7 +121,7 @@ def prepare(found: Survey, domain: Domain, label: str, seed: int) -> Sample:
         length, redundancy = correlation_length(points.take(times, 1))
         if length > 1:
             blocks[times] = np.arange(len(times)) // length
-    weights = weights * weights.sum() / (weights @ weights)
+    weights = weights * (kish(weights) / weights.sum())
     _refuse_few(len(weights), weights.sum(), found, label)
     points = spread(points, steps, domain, np.arange(len(weights)), seed)
     folds, order = _fold_numbers(blocks, weights, rng), rng.permutation(len(weights))

@@ -20,7 +20,7 @@ Term = tuple[int, ...]
 
 _START_LEVEL = 4
 _LEVELS = {1: range(10, 2, -1), 2: range(8, 2, -1), 3: range(5, 1, -1)}  # by the size of a term
-_SIGNIFICANCE = 2.5  # standard errors; many grids are scouted
+_SIGNIFICANCE = 3.2  # standard errors; many grids are scouted
 _LEAST_SHARE = 0.05  # of the gain so far, or of the best candidate's
 _MOST_NODES = 17_000
 

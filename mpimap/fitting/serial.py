@@ -40,13 +40,13 @@ def correlation_length(points: Floats) -> tuple[int, float]:
         return 1, 1.0
     rho = _autocorrelations(head[unsorted])
     longest = min(max(rho.shape[1] // (3 * _FAR), 1), 2048)
-    mean = rho.mean(0)[1 : longest + 1]
-    stride = 1 + int(np.argmax(mean >= mean.max() - 0.1 * (1 - mean.max())))
+    highest = rho.max(0)[1 : longest + 1]
+    stride = 1 + int(np.argmax(highest >= highest.max() - 0.1 * (1 - highest.max())))
     near, far = 1 - rho[:, stride], 1 - rho[:, _FAR * stride]
     wandering = (near < 0.75 * far) & (rho[:, stride] > 4 / np.sqrt(head.shape[1]))
-    if 2 * wandering.sum() < len(rho):
+    if not wandering.any():
         return 1, 1.0
-    along = np.median(rho[wandering][:, ::stride], axis=0)
+    along = rho[wandering][:, ::stride].max(0)
     reach = int(np.argmax(np.r_[along, 0] < 0.1))
     length = min(10 * reach * stride, count // _FEWEST_BLOCKS)
     # Fine detail decorrelates sooner than the mean does, so the usual time would overstate it.

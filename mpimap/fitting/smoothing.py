@@ -8,6 +8,9 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.errors import ConvergenceError
+from mpimap.fitting.components import Problem
+from mpimap.fitting.journal import Journal
+from mpimap.fitting.methods import solve
 from mpimap.fitting.trial import Trial
 from mpimap.grids.levels import Level
 from mpimap.grids.prior import Prior
@@ -19,13 +22,14 @@ from mpimap.settings import Settings
 
 _STRENGTHS = (1e-9, 100.0)
 _BETAS = (0.1, 4096.0)
+_TOLERANCE = 5e-3
 _MOST_FITS = 14
 _SLIGHT = 0.04
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """The sparse grid solution of every trial, for one prior and one set of grids."""
+    """The solution of every trial, for one prior and one set of grids."""
 
     grids: Grids
     prior: Prior
@@ -59,22 +63,29 @@ class Tuner:
         """Collective. `near` is a solution on grids that these cover, to start from."""
         basis = SparseBasis(levels, prior)
         grids = Grids(basis.levels)
+        try:
+            values = [self._solved(k, basis, grids, near) for k in range(len(self.trials))]
+        except ConvergenceError:  # a prior too weak to solve with is no candidate
+            return Attempt(grids, prior, [], -np.inf)
+        pairs = zip(self.trials, values, strict=True)
+        gain = np.mean([trial.gain(grids, own, self.pool) for trial, own in pairs])
+        return Attempt(grids, prior, values, float(gain))
+
+    def _solved(
+        self, number: int, basis: SparseBasis, grids: Grids, near: Attempt | None
+    ) -> Floats:
+        """A trial's u, by the method that the final fit will use."""
+        trial, method = self.trials[number], self.settings.method
+        loads = trial.training.load(grids, self.pool)
+        if method in ("combination", "opticom", "linear"):
+            limits = self.solver, self.settings.memory, _TOLERANCE
+            problem = Problem(grids, loads, basis.prior, trial.rule, False, *limits)
+            return solve(problem, basis.levels, method, 1, Journal(), self.pool).values
         synthesis = Synthesis(basis, grids)
-        values, gains = [], []
-        for number, trial in enumerate(self.trials):
-            load = synthesis.tested(trial.training.load(grids, self.pool))
-            space = SparseSpace(basis, load, trial.rule, self.solver, self.pool)
-            space.forcing = 0.03
-            start = (
-                basis.from_sum(near.grids, near.values[number]) if near else np.zeros(basis.size)
-            )
-            try:
-                at = newton(space, evaluate(space, start), 5e-3)
-            except ConvergenceError:  # a prior too weak to solve with is no candidate
-                return Attempt(grids, prior, [], -np.inf)
-            values.append(synthesis.values(at.coefficients))
-            gains.append(trial.gain(grids, values[-1], self.pool))
-        return Attempt(grids, prior, values, float(np.mean(gains)))
+        space = SparseSpace(basis, synthesis.tested(loads), trial.rule, self.solver, self.pool)
+        space.forcing = 0.03
+        start = basis.from_sum(near.grids, near.values[number]) if near else np.zeros(basis.size)
+        return synthesis.values(newton(space, evaluate(space, start), _TOLERANCE).coefficients)
 
     def tune(self, best: Attempt, with_beta: bool = True) -> Attempt:
         """A pattern search from an attempt's prior, on its grids. Collective."""

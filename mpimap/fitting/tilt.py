@@ -9,9 +9,9 @@ the flattened ones as the data. That is a regression whose errors are relative t
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Flags, Floats, kish
 from mpimap.backends.pool import Pool
 from mpimap.fitting.bases import Bases, Tilt, fit_bases, mixture_columns
 from mpimap.fitting.domain import Domain
@@ -36,14 +36,14 @@ _DRAWS, _BLOCK = 2**15, 2**12
 def _flattened(sample: Sample) -> Sample:
     typical = sample.weights @ sample.weights / sample.weights.sum()
     weights = np.minimum(sample.weights / typical * np.exp(_DEPTH), 1)
-    return replace(sample, weights=weights * weights.sum() / (weights @ weights))
+    return replace(sample, weights=weights * (kish(weights) / weights.sum()))
 
 
-def _regression(sample: Sample, flat: Sample, unit: Floats, fitted: Floats, held: Floats) -> Trial:
-    def rule(rows: Floats) -> SampledRule:
+def _regression(sample: Sample, flat: Sample, unit: Floats, fitted: Flags, held: Flags) -> Trial:
+    def rule(rows: Flags) -> SampledRule:
         return SampledRule(unit.compress(rows, 1), np.log(sample.weights[rows]))
 
-    def data(rows: Floats) -> Weighted:
+    def data(rows: Flags) -> Weighted:
         return Weighted(unit.compress(rows, 1), flat.weights[rows] / flat.weights[rows].sum())
 
     size = flat.weights[held].sum() / flat.redundancy
@@ -59,18 +59,23 @@ def _term_masses(base: Base, points: Floats, weights: Floats) -> Floats:
     return masses / weights.sum()
 
 
-def _balanced(base: Base, tilt: Tilt, sample: Sample, seed: int) -> Base:
-    """An EM step on the terms' weights, so that each basin gets the weight that its rows have."""
+def _balanced(base: Base, tilt: Tilt, sample: Sample, seed: int) -> tuple[Base, Tilt]:
+    """An EM step on the terms' weights, so that each basin gets the weight that its rows have.
+
+    The tilt is shifted to leave the base a mass near 1.
+    """
     uniforms = Halton(len(base.columns) + 1, _DRAWS, (seed, 6)).points(0, _DRAWS)
     draws = base.draw(choose(base.term_weights, uniforms[0]), uniforms[1:])
     draws = draws.compress(inside(base.columns, draws), 1)
-    held = _term_masses(base, draws, softmax(tilt(to_unit(base.columns, draws)[0])))
+    logs = tilt(to_unit(base.columns, draws)[0])
+    held = _term_masses(base, draws, softmax(logs))
     factors = (_term_masses(base, sample.points, sample.weights) / (held + 1e-300)).clip(0.5, 2)
-    return base.reweighted(base.term_weights * factors)
+    shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.levels)
+    return base.reweighted(base.term_weights * factors), Tilt(tilt.levels, shifted)
 
 
 def _score(sample: Sample, bases: Bases, settings: Settings, pool: Pool) -> float:
-    trials = make_trials(sample, bases, settings.effort, settings.seed, pool)
+    trials = make_trials(sample, bases, settings, pool)
     return float(np.mean([trial.base_score - trial.log_mass for trial in trials]))
 
 
@@ -92,7 +97,7 @@ def tilted(
     unit = to_unit(mixture_columns(flat, domain), sample.points)[0]
     folds = range(min(trial_count(flat, settings.effort), MOST_TRIALS))
     trials = [_regression(sample, flat, unit, sample.folds != k, sample.folds == k) for k in folds]
-    tuner = Tuner(trials, settings, flat.size, solver, pool)
+    tuner = Tuner(trials, replace(settings, method="sparse"), flat.size, solver, pool)
     best = grow(tuner, ends, flat, _ROUNDS, lambda _: None)
     if best.gain < spread / 2:  # the weights do not follow the place
         return direct
@@ -102,10 +107,10 @@ def tilted(
         return direct
     bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
     levels = np.array(best.grids.levels)
-    tilt = Tilt(levels, -final.values[0])
+    base, tilt = _balanced(bases.final, Tilt(levels, -final.values[0]), sample, settings.seed)
     bases = replace(
         bases,
-        final=_balanced(bases.final, tilt, sample, settings.seed),
+        final=base,
         tilt=tilt,
         trial_tilts=tuple(Tilt(levels, -values) for values in best.values),
         thinning=flat.size / sample.size,

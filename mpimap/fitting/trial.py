@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, kish
 from mpimap.backends.pool import Pool
 from mpimap.fitting.bases import Bases
 from mpimap.fitting.sample import Sample
 from mpimap.grids.rule import SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.model.columns import to_unit
+from mpimap.settings import Settings
 
 MOST_TRIALS = 3
 
@@ -54,13 +55,16 @@ class Trial:
         return self.fresh.weigh(0.0, Pool())[1]
 
 
-def make_trials(sample: Sample, bases: Bases, effort: float, seed: int, pool: Pool) -> list[Trial]:
+def make_trials(sample: Sample, bases: Bases, settings: Settings, pool: Pool) -> list[Trial]:
     """Collective."""
     least = 2**14 if bases.guide else 2**11
-    count = power_of_two(3 * sample.size * bases.thinning, least, 2**18 * effort)
+    most = min(2**18 * settings.effort, settings.memory * 1e9 / (60 * len(sample.points) + 200))
+    count = power_of_two(3 * sample.size * bases.thinning, least, most)
     trials = []
     for fold, base in enumerate(bases.trials[:MOST_TRIALS]):
-        rule, fresh = (bases.rule(fold, count, (seed, 3, fold, use), pool) for use in (0, 1))
+        rule, fresh = (
+            bases.rule(fold, count, (settings.seed, 3, fold, use), pool) for use in (0, 1)
+        )
         held = sample.folds == fold
         unit, log_base = base.locate(sample.points.compress(held, 1))
         if bases.tilt:
@@ -71,7 +75,7 @@ def make_trials(sample: Sample, bases: Bases, effort: float, seed: int, pool: Po
         training = Weighted(
             to_unit(base.columns, sample.points.compress(~held, 1))[0], rest / rest.sum()
         )
-        rows = weights.sum() ** 2 / (weights @ weights) / sample.redundancy
+        rows = kish(weights) / sample.redundancy
         score = float(np.sum(log_base * validation.weights))
         trials.append(Trial(rule, fresh, training, validation, rows, score))
     return trials

@@ -88,13 +88,15 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
     )
     if scores := report["held_out"]:
         gain = scores["final"] - scores["base"]
-        yield "held-out", f"mean log density {_held_out(scores)}; the grids add {gain:.4f}"
+        yield (
+            "held-out",
+            f"mean log density {_held_out(scores)}; the grids change it by {gain:+.4f}",
+        )
     else:
         yield "held-out", "not measured, since the level, alpha and beta were all given"
-    state = "converged" if report["converged"] else "did not converge"
     steps = f", with {_count(report['steps'], 'Newton step')} at the end" * bool(report["steps"])
     gap = "" if report["duality_gap"] is None else f"; duality gap {report['duality_gap']:.1e}"
-    yield "solve", f"{state}{steps}; objective j {report['objective']:.6f}{gap}"
+    yield "solve", f"converged{steps}; objective j {report['objective']:.6f}{gap}"
     check = {"sampled": "a standard error, from fresh points", "tensor": "against a finer rule"}
     yield (
         "normaliser",

@@ -93,11 +93,17 @@ def _hierarchical_hats(level: int, end: str) -> sparse.csr_array:
     return sparse.hstack(hats, format="csr")
 
 
-@lru_cache(maxsize=32)
-def axis_basis(level: int, beta: float, end: str) -> AxisBasis:
+def _axis_basis(level: int, beta: float, end: str) -> AxisBasis:
     hats, matrix = _hierarchical_hats(level, end), _matrix(level, beta)
     gram = (hats.T @ (matrix @ hats)).toarray()
     root = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)[0]
     values = hats @ lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
     masses = np.einsum("ij,ij->j", values, values) / len(values)
     return AxisBasis(values, matrix @ values, masses)
+
+
+_small_basis, _large_basis = lru_cache(maxsize=64)(_axis_basis), lru_cache(maxsize=4)(_axis_basis)
+
+
+def axis_basis(level: int, beta: float, end: str) -> AxisBasis:
+    return (_small_basis if level < 9 else _large_basis)(level, beta, end)

@@ -14,7 +14,7 @@ from mpimap.model.objective import Iterate, Space
 from mpimap.model.sampling import weighted_draws
 
 _MOST_DISAGREEMENT = 1e-4
-_BATCHES = 10
+_BATCHES, _FIRST_SIZE = 10, 2**11
 
 
 def checked(space: Space, at: Iterate) -> tuple[Iterate, float | None]:
@@ -45,15 +45,16 @@ def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: 
         return sum(np.exp(model.exponent(b.points) + b.log_weights).sum() for b in blocks)
 
     # One large batch is more even than many small ones, so the batches grow, and not their number.
-    size, largest = 2**11, most // _BATCHES
+    size, largest = _FIRST_SIZE, most // _BATCHES
     while True:
         masses = pool.sum(np.array([mass(size, number) for number in range(_BATCHES)], float))
         error = float(masses.std(ddof=1) / masses.mean()) / math.sqrt(_BATCHES)
-        if error <= goal or size >= largest:
+        # The error is itself uncertain, so the cheap first stage ends only well inside the goal.
+        if error <= (goal / 2 if size == _FIRST_SIZE else goal) or size >= largest:
             log_normaliser = model.log_normaliser + math.log(masses.mean())
             return replace(model, log_normaliser=log_normaliser, normaliser_error=error)
         growth = (1.15 * error / goal) ** 2
         # The error falls faster than this, by an unknown rate: so first go only part of the way.
         size = min(
-            round(size * (max(growth, 2) if growth < 16 else growth**0.6) / 256) * 256, largest
+            round(size * (max(growth, 3) if growth < 16 else growth**0.6) / 256) * 256, largest
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, share_by_cost
+from mpimap.errors import ConvergenceError
 from mpimap.grids.levels import Level, node_count
 from mpimap.grids.rule import Rule
 from mpimap.grids.scattered import Grids
@@ -112,7 +113,12 @@ class SparseSpace:
             )
         if not self._prior_suffices:
             solves = self._component_solves(at.masses)
-            _conjugate_gradients(hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS)
+            done = _conjugate_gradients(
+                hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS
+            )
+            # A step cut short promises too little, and could pass for convergence.
+            if not done and -gradient @ step < 1e-4:
+                raise ConvergenceError("conjugate gradients did not converge; try a larger alpha")
         return step
 
 

@@ -43,10 +43,10 @@ class Uncertainty:
             raise InputError(
                 "this density has no uncertainty: it was not fitted to rows"
             ) from error
-        self._base_excess = 1.0
+        self._base_excess, self._point_rows = 1.0, self._rows
         if evidence:
-            # The fit allowed for a chain as its finest detail needs; smoother features need more.
-            self._rows /= evidence.redundancy**0.3
+            # A chain's visits to a point are less correlated than its visits to a large box.
+            self._point_rows *= evidence.redundancy**0.4
             if base.charts:  # it saw only a sample of very many rows, and u makes up part of that
                 self._base_excess = max(report["effective_rows"] / evidence.base_rows, 1) ** 0.5
 
@@ -57,7 +57,9 @@ class Uncertainty:
 
     def _scarcity(self, posterior: Posterior, logs: Floats, inflations: Floats) -> Floats:
         """1 / the rows that vouch for so low a density. Beyond the rows, tails are a guess."""
-        return 1 / np.maximum(self._rows * posterior.mass_under(logs) / inflations, _FEWEST_ROWS)
+        return 1 / np.maximum(
+            self._point_rows * posterior.mass_under(logs) / inflations, _FEWEST_ROWS
+        )
 
     def band(self, rows: Floats, confidence: float) -> Floats:
         """The lower and the upper log densities: (2, count)."""
@@ -70,7 +72,7 @@ class Uncertainty:
             points = integrals.wrapped(rows[own])
             inflations = inflation(self._evidence, view, points)
             variances = posterior.variances(posterior.changes(points), inflations)
-            spreads = np.sqrt(variances * self._base_excess / self._rows + integrals.error**2)
+            spreads = np.sqrt(variances * self._base_excess / self._point_rows + integrals.error**2)
             scarcity = self._scarcity(posterior, limits[0, own], inflations)
             limits[0, own] -= score * np.hypot(spreads, scarcity)
             limits[1, own] += score * np.hypot(spreads, np.log1p(scarcity))
