@@ -10,6 +10,7 @@ from mpimap.fitting.ensemble import Ensemble, optimism
 from mpimap.fitting.ladder import floored
 from mpimap.fitting.margins import Margin
 from mpimap.fitting.sample import Sample
+from mpimap.grids.prior import Prior
 from mpimap.grids.rule import SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.model.base import Base
@@ -29,6 +30,7 @@ class Tilt:
 
     levels: Ints
     values: Floats
+    prior: Prior  # under which it was fitted
 
     @property
     def grids(self) -> Grids:

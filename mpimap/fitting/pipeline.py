@@ -71,7 +71,7 @@ def fit(
 def _report(
     plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
 ) -> dict[str, Any]:
-    worth = tally.effective_rows
+    worth, tilt = tally.effective_rows, plan.bases.tilt
     if plan.sample:  # fitting allows for the root of a chain's correlation time; means feel it all
         worth = independent_rows(plan) / plan.sample.redundancy
     components = [
@@ -88,6 +88,7 @@ def _report(
         "alpha": prior.alpha(prior_rows),
         "beta": prior.beta,
         "strength": prior.strength,
+        "tilt": tilt and {"strength": tilt.prior.strength, "beta": tilt.prior.beta},
         "objective": solution.objective + model.log_normaliser - solution.log_normaliser,
         "duality_gap": solution.duality_gap,
         "converged": True,  # a solve that does not converge raises an error

@@ -101,6 +101,13 @@ def exploited(solution: Solution, model: Model) -> bool:
     return solution.duality_gap is not None and gap > 0.01 + min(abs(solution.objective) / 2, 0.3)
 
 
+def _normaliser_goal(dimension: int, rows: float) -> float:
+    """A standard error. Beside a long fit, a smaller one costs little."""
+    if dimension <= 3:
+        return 3e-5
+    return float(np.clip(0.1 / rows**0.5, 3e-4, 8e-4)) * (2 if dimension > 10 else 1)
+
+
 def finish(
     plan: Plan, solution: Solution, settings: Settings, journal: Journal, pool: Pool
 ) -> Model:
@@ -115,5 +122,5 @@ def finish(
     if solution.normaliser_error is not None:
         return model
     with journal.phase("normalise", "normalising on fresh points"):
-        goal = 3e-5 if len(plan.domain.names) <= 3 else 8e-4
+        goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
         return normalised(model, goal, int(2**24 * settings.effort), (settings.seed, 5), pool)

@@ -71,7 +71,7 @@ def _balanced(base: Base, tilt: Tilt, sample: Sample, seed: int) -> tuple[Base, 
     held = _term_masses(base, draws, softmax(logs))
     factors = (_term_masses(base, sample.points, sample.weights) / (held + 1e-300)).clip(0.5, 2)
     shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.levels)
-    return base.reweighted(base.term_weights * factors), Tilt(tilt.levels, shifted)
+    return base.reweighted(base.term_weights * factors), replace(tilt, values=shifted)
 
 
 def _score(sample: Sample, bases: Bases, settings: Settings, pool: Pool) -> float:
@@ -107,12 +107,14 @@ def tilted(
         return direct
     bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
     levels = np.array(best.grids.levels)
-    base, tilt = _balanced(bases.final, Tilt(levels, -final.values[0]), sample, settings.seed)
+    base, tilt = _balanced(
+        bases.final, Tilt(levels, -final.values[0], best.prior), sample, settings.seed
+    )
     bases = replace(
         bases,
         final=base,
         tilt=tilt,
-        trial_tilts=tuple(Tilt(levels, -values) for values in best.values),
+        trial_tilts=tuple(Tilt(levels, -values, best.prior) for values in best.values),
         thinning=flat.size / sample.size,
     )
     # On the same folds for both, since the two may have been given different numbers of them.

@@ -37,7 +37,10 @@ class Uncertainty:
         try:
             boundary = report["settings"]["boundary"]
             ends = tuple("periodic" if column.periodic else boundary for column in base.columns)
-            self._prior = Prior(float(report["strength"]), float(report["beta"]), ends)
+            # A tilt is far freer than the rest of u, but its rows vary less than a density's do.
+            tilt = report.get("tilt") or report
+            strength = float(report["strength"]) ** 0.75 * float(tilt["strength"]) ** 0.25
+            self._prior = Prior(strength, float(tilt["beta"]), ends)
             self._rows = float(report["effective_rows"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(

@@ -20,8 +20,8 @@ from mpimap.model.model import Model
 from mpimap.queries.truncated import chart_terms
 
 # Prior variances stand for early stopping, averaging and bias, and are set by measured coverage.
-_BASE_FREEDOM = 8.0  # times a parameter's variance, were each row's component known
-_GRID_FREEDOM = 2.0  # times the fit's own prior
+_BASE_FREEDOM = 14.0  # times a parameter's variance, were each row's component known
+_GRID_FREEDOM = 4.0  # times the fit's own prior
 _MOST, _MOST_OF_MIXTURES, _FEWEST_TERMS = 1000, 600, 12
 _FINEST, _PAIR_LEVEL = 8, 4
 _SLIGHTEST = 0.01  # a direction with less prior variance changes no band
