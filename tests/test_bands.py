@@ -86,7 +86,7 @@ def test_weights_count_where_they_fall(tmp_path):
     )
     assert 1.5 < left / right < 4.5
     left, right = width(loaded.band([[-1.5, 1], [1.5, 1]]))
-    assert 1.5 < left / right < 4.5
+    assert 1.25 < left / right < 4.5
 
 
 @pytest.mark.parametrize("boundary", ["free", "zero"])

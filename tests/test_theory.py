@@ -218,3 +218,13 @@ def flat(rows):
 def test_bad_input_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("dimension", "level"), [(1, 9), (2, 5)])
+def test_a_projection_converges_where_the_density_all_but_vanishes(dimension, level):
+    def pdf(rows):
+        return np.exp(-50 * ((rows - 0.5) ** 2).sum(1))
+
+    density = mpimap.project(pdf, [(0, 1)] * dimension, level, method="full", boundary="zero")
+    peak = (50 / np.pi) ** (dimension / 2)
+    assert density.pdf(np.full((1, dimension), 0.5))[0] == pytest.approx(peak, rel=0.02)

@@ -35,10 +35,10 @@ class Problem:
     def rule(self, level: Level) -> Rule:
         """For one grid. A cell rule is exact, so it is preferred while it is no dearer."""
         if self.sampled is None:
-            return CellRule(level)
+            return CellRule.under(self.prior.strength, level)
         cheap = cell_work(level) <= 30 * len(self.sampled.log_weights)
         if self.uniform and cheap and cell_rule_fits(level, self.memory):
-            return CellRule(level)
+            return CellRule.under(self.prior.strength, level)
         return self.sampled
 
     def cost(self, level: Level) -> float:

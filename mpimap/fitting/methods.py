@@ -77,7 +77,7 @@ def combine(
 ) -> Solution:
     """Any method but `full`, from the solved components. Collective."""
     basis = SparseBasis(levels, problem.prior)
-    rule: Rule = problem.sampled or CellRule(bounding(levels))
+    rule: Rule = problem.sampled or CellRule.under(problem.prior.strength, bounding(levels))
     load = Synthesis(basis, problem.grids).tested(problem.loads)
     whole = SparseSpace(basis, load, rule, problem.solver, pool)
     members = _members(basis, components)

@@ -60,7 +60,15 @@ class CellRule:
     slack: float = 1e-11
     rank: int = 0
     size: int = 1
-    noise = 1e-7  # bounds the jump in log ∫ e^u where a cell changes its points
+
+    @classmethod
+    def under(cls, strength: float, level: Level) -> "CellRule":
+        """For a prior. The mass of a skipped cell must be slight beside the prior's pull on it."""
+        return cls(level, min(max(strength / 100, 1e-18), cls.slack))
+
+    @property
+    def noise(self) -> float:
+        return math.sqrt(self.slack) / 30
 
     def share(self, rank: int, size: int) -> "CellRule":
         return replace(self, rank=rank, size=size)

@@ -14,6 +14,7 @@ from mpimap.grids.scattered import Grids
 
 TIGHT = 1e-11  # a Newton decrement; the step that is then taken about squares it
 _MAX_STEPS = 400
+_PATIENCE = 10
 _ROUNDING = 1e-13
 
 
@@ -70,6 +71,7 @@ def newton(
     stepped: Callable[[Iterate], None] | None = None,
 ) -> Iterate:
     """Minimise j, until a step promises less than `tolerance`. Collective."""
+    least, stalled = np.inf, 0
     for _ in range(_MAX_STEPS):
         space.pool.pulse()
         moments = space.moments(at.masses)
@@ -81,7 +83,9 @@ def newton(
         at = _damped(space, at, step, decrement)
         if stepped:
             stepped(at)
-        if decrement < tolerance:
+        # A rule that adapts to u makes j jump slightly, and no step can settle below that.
+        least, stalled = min(least, decrement), (stalled + 1) * (decrement > 0.9 * least)
+        if decrement < tolerance or (decrement < space.rule.noise and stalled >= _PATIENCE):
             return at
     raise ConvergenceError(
         f"Newton's method did not converge in {_MAX_STEPS} steps; try a larger alpha"
