@@ -30,7 +30,6 @@ _PULLS = (0.3, 0.05)  # rows per column; smooth data like the first, and cluster
 _MEMBERS_PER_SHARE = 1.5
 _COMPONENTS = 700  # in the whole base, about; evaluation costs in proportion
 _POLISH_STEPS = 8
-_ROWS_PER_RANK = 20_000
 
 
 @dataclass(frozen=True)
@@ -103,14 +102,8 @@ class Ensemble:
             return list(climb(*rows, circular, most, [seed, 2, *task], team))
 
         tasks = [(chart, member) for chart in range(len(charts)) for member in range(members)]
-        ladders = pool.map(ladder, tasks, group_size=self._team_size(len(tasks)))
+        ladders = pool.map(ladder, tasks, group_size=max(pool.size // len(tasks), 1))
         self._choose([ladders[start : start + members] for start in range(0, len(tasks), members)])
-
-    def _team_size(self, tasks: int) -> int:
-        """Tasks are few and uneven, so ranks share each one if it has rows enough for them."""
-        ranks = self._pool.size
-        busy = range(1, min(len(self._sample.weights) // _ROWS_PER_RANK, ranks) + 1)
-        return max(ranks // tasks, 1, *(size for size in busy if ranks % size == 0))
 
     def _choose(self, ladders: list[list[list[Rung]]]) -> None:
         """Stack the *recipes*: a chart and a rung, averaged over the ladders of each fold."""
@@ -171,7 +164,7 @@ class Ensemble:
             return replace(member, mixture=mixture)
 
         costs = [len(member.mixture.weights) for member in self._members]
-        group_size = self._team_size(len(costs))
+        group_size = max(self._pool.size // len(costs), 1)
         return self._assemble(self._pool.map(polish, self._members, costs, group_size))
 
     def _charts(self, members: list[_Member]) -> dict[int, Chart]:
