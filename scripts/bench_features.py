@@ -1,7 +1,7 @@
 """Time every feature beside its fastest peer, as Markdown tables.
 
-    python -m venv /tmp/sgpp && /tmp/sgpp/bin/pip install "numpy==1.26.*" pysgpp
-    python scripts/bench_features.py --sgpp /tmp/sgpp/bin/python
+    python -m venv sgpp && sgpp/bin/pip install "numpy==1.26.*" pysgpp
+    python scripts/bench_features.py --sgpp sgpp/bin/python
 
 Times are wall seconds with one BLAS thread, so use a quiet machine. A ratio is mpimap's time over
 the peer's: below 1, mpimap is faster. ">" and "<" mark work that was stopped at its time limit.
