@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 
 import mpimap
 from mpimap import InputError
-from mpimap.fitting import components
+from mpimap.fitting import components, methods
 from mpimap.grids.reproducing import axis_inverse
 from mpimap.model.objective import evaluate
 
@@ -112,7 +112,8 @@ def test_the_reported_gap_bounds_the_excess_of_j(ends, method, monkeypatch):
         is_component = method != "full" and hasattr(space, "level")
         return at if is_component else evaluate(space, 0.7 * at.coefficients)
 
-    monkeypatch.setattr(components, "newton", stop_short)
+    for module in (components, methods):
+        monkeypatch.setattr(module, "newton", stop_short)
     early = naive.fit(*arguments).report
     excess = early["objective"] - best["objective"]
     # The prior is strong, so the bound is sharp too.

@@ -19,6 +19,7 @@ from mpimap.model.sampling import sampled_rule
 from mpimap.model.warp import Warp
 from mpimap.settings import Settings
 
+MOST_TRIALS = 3
 _EVENNESS = 0.2  # keeps some cells for tails and gaps, where a mixture is least sure
 _GUIDE_EFFORT = 0.1
 _GUIDE_PRODUCT_WEIGHT = 0.25  # bounds the importance weights
@@ -34,7 +35,7 @@ class Tilt:
 
     @property
     def grids(self) -> Grids:
-        return Grids([tuple(level) for level in self.levels.tolist()])
+        return Grids.of_table(self.levels)
 
     def __call__(self, unit: Floats) -> Floats:
         return self.grids.evaluate(self.values, unit)
@@ -126,4 +127,4 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
     mixture_weight = sum(float(chart.mixture.weights.sum()) for chart in trials[0].charts)
     product_weight = mixture_weight * _GUIDE_PRODUCT_WEIGHT / (1 - _GUIDE_PRODUCT_WEIGHT)
     guide = replace(trials[0], columns=base.columns, product_weight=product_weight)
-    return Bases(kind, base, guide, (base,) * (3 if sample.size < 3000 else 1))
+    return Bases(kind, base, guide, (base,) * (MOST_TRIALS if sample.size < 3000 else 1))

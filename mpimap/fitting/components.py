@@ -15,7 +15,7 @@ from mpimap.grids.prior import Prior
 from mpimap.grids.rule import Rule, SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.model.grid_space import GridSpace
-from mpimap.model.objective import Iterate, Space, evaluate, gradient, newton
+from mpimap.model.objective import Iterate, evaluate, gradient, newton
 from mpimap.model.quadrature import checked
 
 
@@ -34,11 +34,12 @@ class Problem:
 
     def rule(self, level: Level) -> Rule:
         """For one grid. A cell rule is exact, so it is preferred while it is no dearer."""
+        cells = CellRule.under(self.prior.strength, level)
         if self.sampled is None:
-            return CellRule.under(self.prior.strength, level)
+            return cells
         cheap = cell_work(level) <= 30 * len(self.sampled.log_weights)
         if self.uniform and cheap and cell_rule_fits(level, self.memory):
-            return CellRule.under(self.prior.strength, level)
+            return cells
         return self.sampled
 
     def cost(self, level: Level) -> float:
@@ -58,12 +59,6 @@ class Component:
     steps: int
     rank: int
     seconds: float
-
-
-def minimise(space: Space, start: Iterate, tolerance: float) -> tuple[Iterate, int]:
-    """The minimiser of j, and the number of steps to it. Collective."""
-    steps: list[None] = []
-    return newton(space, start, tolerance, lambda _: steps.append(None)), len(steps)
 
 
 def _start(space: GridSpace, problem: Problem) -> Iterate:
@@ -88,12 +83,12 @@ def solve_grid(
     rule = problem.rule(level)
     load = problem.grids.load_on(problem.loads, level)
     space = GridSpace(level, load, problem.prior, rule, problem.solver, team)
-    at, steps = minimise(Trail(taken).retracing(space), _start(space, problem), problem.tolerance)
+    at = newton(Trail(taken).retracing(space), _start(space, problem), problem.tolerance)
     error, gap = None, None
     if final:
         gap = space.duality_gap(gradient(space, at, space.moments(at.masses)))
         at, error = checked(space, at)
-    results = (at.coefficients, at.objective, at.log_normaliser, error, gap, steps)
+    results = (at.coefficients, at.objective, at.log_normaliser, error, gap, at.steps)
     return Component(level, *results, rank, time.perf_counter() - began)
 
 

@@ -132,8 +132,8 @@ class Ensemble:
         shares = stacked(np.array(logs), weights, costs, self.tolerance)
         if not shares[1:].any():
             shares[1 + np.argmax(np.array(logs[1:]) @ weights)] = 0.01
-        self._product_weight = max(shares[0], 1 / (sample.size + 20))
-        shares = shares[1:] / shares[1:].sum() * (1 - min(self._product_weight, 0.99))
+        product_weight = max(shares[0], 1 / (sample.size + 20))
+        shares = shares[1:] / shares[1:].sum() * (1 - min(product_weight, 0.99))
         self._members: list[_Member] = []
         self._by_fold: list[_Member] = []
         turn = 0

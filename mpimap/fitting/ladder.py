@@ -14,12 +14,8 @@ from mpimap.model.mixture import Mixture
 _GROWTH = 1.5
 _STEPS = 12  # of EM on each rung; a rung need not converge, since the next goes on from it
 _OFFSET = 0.8  # of each half of a split component, in standard deviations
-_FEW, _TRIES, _TRY_STEPS, _TRY_ROWS = (
-    8,
-    4,
-    8,
-    1000,
-)  # up to _FEW components, several splits are tried
+_FEW = 8  # components up to which several splits are tried
+_TRIES, _TRY_STEPS, _TRY_ROWS = 4, 8, 1000
 _PATIENT = 30  # components up to which one worse rung is forgiven
 _MANY, _STEEP = 128, 0.03  # past _MANY components, a rung must gain this much on the one before
 _DOFS = np.array([3.0, 5, 8, 14, 30, 100, 500])

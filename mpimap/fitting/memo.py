@@ -40,8 +40,8 @@ class Step:
 class Trail:
     """The directions of a fit's last Newton solves, in order.
 
-    A resumed run retraces them instead of solving for them. It then
-    stops just where an unbroken run does, which a start from the last iterate would not ensure.
+    A resumed run retraces them instead of solving for them. It then stops just where an unbroken
+    run does, which a start from the last iterate would not ensure.
     """
 
     def __init__(self, memo: Memo[list[Step]] | None) -> None:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.components import Component, Problem, minimise, solve_components, solve_grid
+from mpimap.fitting.components import Component, Problem, solve_components, solve_grid
 from mpimap.fitting.journal import Journal
 from mpimap.fitting.memo import Memo, Step, Trail
 from mpimap.grids.cell_rule import CellRule
@@ -15,7 +15,7 @@ from mpimap.grids.levels import Level, bounding, combination_coefficients
 from mpimap.grids.rule import Rule
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
-from mpimap.model.objective import Iterate, Space, evaluate, gradient
+from mpimap.model.objective import Iterate, Space, evaluate, gradient, newton
 from mpimap.model.quadrature import checked
 from mpimap.model.span_space import SpanSpace
 from mpimap.model.sparse_space import SparseSpace
@@ -85,7 +85,7 @@ def combine(
     weights = np.array([classical[component.level] for component in components], float)
     trail = Trail(taken)
 
-    def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, int, Floats]:
+    def opticom(recipes: Floats, goal: float) -> tuple[SpanSpace, Iterate, Floats]:
         """The best blend of the recipes, each a blend of the components."""
         span = SpanSpace(whole, recipes @ members)
         count = len(components)
@@ -93,25 +93,25 @@ def combine(
         blends = np.array([weights, np.full(count, 1 / count), best])
         starts = (evaluate(span, start) for start in blends @ members @ span.frame.T)
         start = min(starts, key=lambda start: start.objective)
-        at, steps = minimise(trail.retracing(span), start, goal)
-        return span, at, steps, at.coefficients @ span.mixing @ recipes
+        at = newton(trail.retracing(span), start, goal)
+        return span, at, at.coefficients @ span.mixing @ recipes
 
     space: Space = whole
     if method in ("combination", "linear"):
         coefficients = _linearised(whole) if method == "linear" else weights @ members
-        at, steps = evaluate(whole, coefficients), 0
+        at = evaluate(whole, coefficients)
     elif method == "opticom":
-        space, at, steps, weights = opticom(np.eye(len(components)), problem.tolerance)
+        space, at, weights = opticom(np.eye(len(components)), problem.tolerance)
     else:
-        span, at, _, weights = opticom(np.array([weights, np.ones(len(weights))]), 1e-2)
+        span, at, weights = opticom(np.array([weights, np.ones(len(weights))]), 1e-2)
         start = replace(at, coefficients=at.coefficients @ span.frame)
-        at, steps = minimise(trail.retracing(whole), start, problem.tolerance)
+        at = newton(trail.retracing(whole), start, problem.tolerance)
     gap = None
     if method in ("opticom", "sparse"):
         gap = space.duality_gap(gradient(space, at, space.moments(at.masses)))
     at, error = checked(space, at)
     values = space.values(at.coefficients, whole.grids)
-    results = (at.objective, at.log_normaliser, error, gap, steps)
+    results = (at.objective, at.log_normaliser, error, gap, at.steps)
     return Solution(whole.grids, values, *results, components, weights.tolist())
 
 

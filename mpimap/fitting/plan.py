@@ -15,7 +15,7 @@ from mpimap.fitting.search import climb_levels, grow
 from mpimap.fitting.smoothing import Attempt, Tuner
 from mpimap.fitting.survey import Survey, survey
 from mpimap.fitting.tilt import tilted
-from mpimap.fitting.trial import make_trials
+from mpimap.fitting.trial import base_alone, make_trials
 from mpimap.grids.levels import Level, bounding, node_count
 from mpimap.grids.prior import Ends, Prior
 from mpimap.grids.scattered import Grids
@@ -78,7 +78,7 @@ def make_plan(
         trials = make_trials(sample, bases, settings, pool)
         tuner = Tuner(trials, settings, found.tally.prior_rows(source), solver, pool)
         best = _search(tuner, ends_of(domain, settings), bases.kind, sample, journal)
-    alone = float(np.mean([trial.base_score - trial.log_mass for trial in trials]))
+    alone = base_alone(trials)
     held_out = {"base": alone, "final": alone + best.gain}
     return Plan(domain, bases, best.grids.levels, found, sample, best.prior, held_out)
 

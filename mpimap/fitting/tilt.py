@@ -13,13 +13,13 @@ from scipy.special import logsumexp, softmax
 
 from mpimap.arrays import Flags, Floats, kish
 from mpimap.backends.pool import Pool
-from mpimap.fitting.bases import Bases, Tilt, fit_bases, mixture_columns
+from mpimap.fitting.bases import MOST_TRIALS, Bases, Tilt, fit_bases, mixture_columns
 from mpimap.fitting.domain import Domain
 from mpimap.fitting.ensemble import trial_count
 from mpimap.fitting.sample import Sample
 from mpimap.fitting.search import grow
 from mpimap.fitting.smoothing import Tuner
-from mpimap.fitting.trial import MOST_TRIALS, Trial, Weighted, make_trials
+from mpimap.fitting.trial import Trial, Weighted, base_alone, make_trials
 from mpimap.grids.prior import Ends
 from mpimap.grids.rule import SampledRule
 from mpimap.model.base import Base, choose
@@ -74,11 +74,6 @@ def _balanced(base: Base, tilt: Tilt, sample: Sample, seed: int) -> tuple[Base, 
     return base.reweighted(base.term_weights * factors), replace(tilt, values=shifted)
 
 
-def _score(sample: Sample, bases: Bases, settings: Settings, pool: Pool) -> float:
-    trials = make_trials(sample, bases, settings, pool)
-    return float(np.mean([trial.base_score - trial.log_mass for trial in trials]))
-
-
 def tilted(
     direct: Bases,
     sample: Sample,
@@ -120,7 +115,7 @@ def tilted(
     # On the same folds for both, since the two may have been given different numbers of them.
     common = min(len(bases.trials), len(direct.trials))
     scores = [
-        _score(sample, replace(b, trials=b.trials[:common]), settings, pool)
+        base_alone(make_trials(sample, replace(b, trials=b.trials[:common]), settings, pool))
         for b in (bases, direct)
     ]
     return bases if scores[0] > scores[1] - 0.02 - 1 / np.sqrt(sample.size) else direct

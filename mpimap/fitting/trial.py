@@ -8,14 +8,12 @@ import numpy as np
 
 from mpimap.arrays import Floats, kish
 from mpimap.backends.pool import Pool
-from mpimap.fitting.bases import Bases
+from mpimap.fitting.bases import MOST_TRIALS, Bases
 from mpimap.fitting.sample import Sample
 from mpimap.grids.rule import SampledRule
 from mpimap.grids.scattered import Grids
 from mpimap.model.columns import to_unit
 from mpimap.settings import Settings
-
-MOST_TRIALS = 3
 
 
 def power_of_two(wanted: float, least: int, most: float) -> int:
@@ -53,6 +51,11 @@ class Trial:
     @cached_property
     def log_mass(self) -> float:
         return self.fresh.weigh(0.0, Pool())[1]
+
+
+def base_alone(trials: list[Trial]) -> float:
+    """The normalised base's mean held-out log density."""
+    return float(np.mean([trial.base_score - trial.log_mass for trial in trials]))
 
 
 def make_trials(sample: Sample, bases: Bases, settings: Settings, pool: Pool) -> list[Trial]:

@@ -116,6 +116,11 @@ class Grids:
         self.offsets = np.cumsum([0, *map(node_count, self.levels)])
         self.size = int(self.offsets[-1])
 
+    @classmethod
+    def of_table(cls, levels: Ints) -> "Grids":
+        """From a row of levels for each grid, as files hold them."""
+        return cls([tuple(level) for level in levels.tolist()])
+
     def split(self, flat: Floats) -> list[Floats]:
         return [flat[a:b] for a, b in zip(self.offsets, self.offsets[1:], strict=False)]
 

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.grids.levels import Level
 from mpimap.grids.scattered import Grids
 from mpimap.model.base import Base
 from mpimap.model.columns import inside, wrap
@@ -25,8 +24,7 @@ class Model:
 
     @cached_property
     def grids(self) -> Grids:
-        levels: list[Level] = [tuple(level) for level in self.levels.tolist()]
-        return Grids(levels)
+        return Grids.of_table(self.levels)
 
     @cached_property
     def _merged(self) -> tuple[Grids, Floats]:

@@ -1,7 +1,6 @@
 """The objective j(u) = ½‖u‖² + log ∫ e^u dμ − load · u, and the damped Newton method for it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -50,6 +49,7 @@ class Iterate:
     masses: Floats  # as the rule weighs them
     log_normaliser: float
     objective: float
+    steps: int = 0  # of the Newton solve that ended here
 
 
 def evaluate(space: Space, coefficients: Floats, exponent: Floats | None = None) -> Iterate:
@@ -68,11 +68,10 @@ def newton(
     space: Space,
     at: Iterate,
     tolerance: float = TIGHT,
-    stepped: Callable[[Iterate], None] | None = None,
 ) -> Iterate:
     """Minimise j, until a step promises less than `tolerance`. Collective."""
     least, stalled = np.inf, 0
-    for _ in range(_MAX_STEPS):
+    for steps in range(1, _MAX_STEPS + 1):
         space.pool.pulse()
         moments = space.moments(at.masses)
         slope = gradient(space, at, moments)
@@ -81,12 +80,10 @@ def newton(
         if not decrement > -TIGHT:
             raise ConvergenceError("Newton's direction does not descend; try a larger alpha")
         at = _damped(space, at, step, decrement)
-        if stepped:
-            stepped(at)
         # A rule that adapts to u makes j jump slightly, and no step can settle below that.
         least, stalled = min(least, decrement), (stalled + 1) * (decrement > 0.9 * least)
         if decrement < tolerance or (decrement < space.rule.noise and stalled >= _PATIENCE):
-            return at
+            return replace(at, steps=steps)
     raise ConvergenceError(
         f"Newton's method did not converge in {_MAX_STEPS} steps; try a larger alpha"
     )
