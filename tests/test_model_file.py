@@ -15,7 +15,8 @@ import mpimap
 from mpimap import InputError
 from mpimap.io.model_file import read_model, write_model
 
-GOLDEN = Path(__file__).parent / "data" / "model_v1.h5"
+VERSION_1 = Path(__file__).parent / "data" / "version_1"
+GOLDEN = VERSION_1 / "by_hand.h5"
 EXPECTED = json.loads(GOLDEN.with_suffix(".json").read_text())
 
 
@@ -35,6 +36,31 @@ def test_version_1_still_means_the_same():
     assert f.logpdf(rows) == pytest.approx(EXPECTED["conditional"], abs=5 * f.error + 1e-4)
     lower, upper = f.band(rows)
     assert (lower < f.logpdf(rows)).all() and (f.logpdf(rows) < upper).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["periodic_tilted", "bounded", "marginal", "conditional", "published"]
+)
+def test_a_fit_saved_by_the_first_release_gives_its_answers(name, tmp_path):
+    then = json.loads((VERSION_1 / f"{name}.json").read_text())
+    mpimap.load(VERSION_1 / f"{name}.h5").save(tmp_path / "again.h5")
+    for f in map(mpimap.load, (VERSION_1 / f"{name}.h5", tmp_path / "again.h5")):
+        now = json.loads(json.dumps([f.columns, f.bounds, f.periodic, f.given, f.report]))
+        assert now[:4] == [then[key] for key in ("columns", "bounds", "periodic", "given")]
+        for key, value in then["report"].items():
+            assert (
+                value.items() <= now[4][key].items() if key == "settings" else now[4][key] == value
+            )
+        exact = not f.given and len(f.columns) == len(then["report"]["columns"])
+        tolerance = 1e-9 if exact else 5 * then["error"] + 1e-4
+        assert f.logpdf(then["points"]) == pytest.approx(then["logpdf"], abs=tolerance)
+        mass, error = then["probability"]
+        assert f.probability(*then["box"]) == pytest.approx(mass, abs=6 * error + 1e-6)
+        mean, errors = np.array(then["mean"])
+        assert (np.abs(f.mean() - mean) < 8 * errors + 1e-4).all()
+        limits = f.probability_interval(*then["box"])
+        assert limits == pytest.approx(then["probability_interval"], rel=0.01)
+        assert np.array(f.band(then["points"])) == pytest.approx(np.array(then["band"]), abs=0.03)
 
 
 @pytest.mark.parametrize(
