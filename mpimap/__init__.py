@@ -11,11 +11,11 @@ _HOMES = {
     "Density": "queries.density",
     "InputError": "errors",
     "MAPDensity": "frontends.estimator",
-    "distances": "queries.distances",
-    "dual_objective": "fitting.dual",
+    "distances": "studies.distances",
+    "dual_objective": "studies.dual",
     "load": "queries.density",
-    "project": "fitting.projection",
-    "reproducing_kernel": "fitting.dual",
+    "project": "studies.projection",
+    "reproducing_kernel": "studies.dual",
 }
 __all__ = list(_HOMES)
 

@@ -1,5 +1,5 @@
 """`python -m mpimap`."""
 
-from mpimap.frontends.cli import main
+from mpimap.frontends.cli.main import main
 
 raise SystemExit(main())

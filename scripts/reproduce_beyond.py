@@ -5,9 +5,9 @@ from known import KNOWN, draw, tree
 from matplotlib.figure import Figure
 from reproduce_tools import Findings, compare_rows, require_order
 
-from mpimap.fitting.comparison import METHODS, Entry
 from mpimap.frontends.plots.comparison import draw_by_level
 from mpimap.settings import Settings
+from mpimap.studies.comparison import METHODS, Entry
 
 CASES = [
     ("4-D tree", tree(4), "uniform", range(2, 4)),

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from reproduce_tools import Findings, compare_rows, require_order
 
-from mpimap.fitting.comparison import METHODS, Comparison, Entry
 from mpimap.frontends.plots.comparison import draw_by_level
 from mpimap.settings import Settings
+from mpimap.studies.comparison import METHODS, Comparison, Entry
 
 DATA = Path(__file__).resolve().parents[1] / "tests" / "data"
 FILES = {"2-D": ("bimodal_2d.csv", range(2, 7)), "3-D": ("correlated_3d.csv", range(2, 6))}

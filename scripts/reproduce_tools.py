@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from matplotlib.figure import Figure
 
 from mpimap.arrays import Floats
+from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
-from mpimap.fitting.comparison import Comparison, compare
-from mpimap.fitting.domain import Domain
-from mpimap.fitting.journal import Journal
+from mpimap.data.domain import Domain
 from mpimap.io.memory import ArraySource
 from mpimap.settings import Settings
+from mpimap.studies.comparison import Comparison, compare
 
 
 @dataclass

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
-from mpimap.fitting.domain import Domain
-from mpimap.fitting.journal import Journal
-from mpimap.fitting.pipeline import fit
+from mpimap.data.domain import Domain
+from mpimap.fit.pipeline import fit
 from mpimap.io.readers import open_files
 from mpimap.io.source import Bounds, Chunk, Source
 from mpimap.settings import Settings

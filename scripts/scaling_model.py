@@ -22,8 +22,8 @@ from typing import Any
 from scaling_cases import CASES, Case, Generated, forget_tables
 
 from mpimap.arrays import Floats
+from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool, dearest_first
-from mpimap.fitting.journal import Journal
 from mpimap.io.source import Chunk
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from bench_tools import peak_megabytes
 from scaling_cases import CASES, forget_tables
 
+from mpimap.backends.journal import Journal
 from mpimap.backends.mpi import MPIPool, launched_pool
 from mpimap.backends.pool import Pool
-from mpimap.fitting.journal import Journal
 
 _VISIBLE_SECONDS = 1e-3  # shorter waits count in the sums, but are not drawn
 

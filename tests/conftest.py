@@ -10,7 +10,7 @@ import launching
 import numpy as np
 import pytest
 
-from mpimap.frontends.cli import main
+from mpimap.frontends.cli.main import main
 
 MEAN = np.array([1.0, -2.0, 30.0])
 COVARIANCE = np.array([[1.0, 0.6, 0.0], [0.6, 1.0, -1.5], [0.0, -1.5, 25.0]])

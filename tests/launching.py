@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent
+_FOLDERS = sorted({path.parent for path in TESTS.rglob("test_*.py")})
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent) or shutil.which("mpiexec")
 TIMEOUT = 400  # only a hang should reach it, even while kernels compile on a busy machine
 MPIMAP = [sys.executable, "-m", "mpimap"]
@@ -33,7 +34,7 @@ def program(function, *arguments):
 
 def start(command, folder, **environment):
     environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)]),
+        "PYTHONPATH": os.pathsep.join(map(str, [TESTS, TESTS.parent, *_FOLDERS])),
         "OPENBLAS_NUM_THREADS": "1",
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI's 3 ranks on 2 cores
         **environment,
@@ -90,10 +91,10 @@ def the_message(ended):
 
 def fit_on(pool, arguments, say=None, wrap=lambda source: source):
     """`mpimap fit ARGUMENTS` on any pool, without a model file."""
-    from mpimap.fitting.journal import Journal
-    from mpimap.fitting.pipeline import fit
-    from mpimap.frontends.commands.inputs import domain_of, settings_of, source_of
-    from mpimap.frontends.parser import parse
+    from mpimap.backends.journal import Journal
+    from mpimap.fit.pipeline import fit
+    from mpimap.frontends.cli.inputs import domain_of, settings_of, source_of
+    from mpimap.frontends.cli.parser import parse
 
     options = parse(["fit", "-o", "unused.h5", *arguments.split()])
     with pool.guard():

@@ -60,7 +60,7 @@ def test_imports_point_down():
 @pytest.mark.parametrize(
     "source",
     [
-        "import mpimap.fitting.pipeline",
+        "import mpimap.fit.pipeline",
         "from mpimap import fitting",
         "from mpimap import Density",
         "from ..io import source",

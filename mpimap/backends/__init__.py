@@ -1,1 +1,1 @@
-"""Linear solvers and pools of processes."""
+"""Pools of processes, linear solvers, compilation and quasi-random points."""

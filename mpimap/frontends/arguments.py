@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_array
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
+from mpimap.data.domain import Domain
 from mpimap.errors import InputError
-from mpimap.fitting.domain import Domain
 from mpimap.io.memory import ArraySource
 from mpimap.io.readers.table import positional_name
 from mpimap.io.source import Bounds

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from mpimap.arrays import Floats
+from mpimap.backends.journal import Journal
 from mpimap.backends.mpi import MPIPool
 from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
-from mpimap.fitting.journal import Journal
-from mpimap.fitting.pipeline import fit
+from mpimap.fit.pipeline import fit
 from mpimap.frontends.arguments import as_rows, domain_of, shared_source, source_of
 from mpimap.frontends.scoring import log_densities, mean_log_density
 from mpimap.io.memory import ArraySource

@@ -6,8 +6,8 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.fitting.domain import Batch, Domain, checked_batches
-from mpimap.fitting.passes import Tally, sweep
+from mpimap.data.domain import Batch, Domain, checked_batches
+from mpimap.data.passes import Tally, sweep
 from mpimap.io.source import Source
 from mpimap.queries.density import Density
 

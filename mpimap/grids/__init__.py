@@ -1,1 +1,1 @@
-"""Hat functions, index sets, the prior and quadrature rules."""
+"""The one-dimensional basis, index sets, the prior and tensor products."""

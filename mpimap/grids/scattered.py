@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.grids.compiled import inner_kernel, kernel
+from mpimap.backends.compiled import inner_kernel, kernel
 from mpimap.grids.levels import Level, active_axes, bounding, covers, node_count
 from mpimap.grids.tensor import prolong, restrict
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
-from mpimap.grids.compiled import kernel
+from mpimap.backends.compiled import kernel
 from mpimap.grids.levels import Level
 
 Matrix = Any  # dense or sparse

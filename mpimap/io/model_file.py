@@ -9,10 +9,10 @@ from mpimap.grids.levels import node_count
 from mpimap.io.atomic import PathLike
 from mpimap.io.records import read_record, write_record
 from mpimap.io.stored import Evidence, Stored
-from mpimap.model.base import Base
-from mpimap.model.mixture import Mixture
+from mpimap.measures.student.blend import Base
+from mpimap.measures.student.mixture import Mixture
+from mpimap.measures.warp import Warp
 from mpimap.model.model import Model
-from mpimap.model.warp import Warp
 from mpimap.settings import MAX_COLUMNS, MAX_LEVEL
 
 VERSION = 1

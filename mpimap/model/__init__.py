@@ -1,1 +1,1 @@
-"""The objective, Newton's method, spaces, column maps and base measures."""
+"""A fitted density and its report."""

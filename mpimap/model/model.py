@@ -7,8 +7,8 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.grids.scattered import Grids
-from mpimap.model.base import Base
-from mpimap.model.columns import inside, wrap
+from mpimap.measures.columns import inside, wrap
+from mpimap.measures.student.blend import Base
 
 _BLOCK = 2**13
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.model.columns import Column, wrap
+from mpimap.measures.columns import Column, wrap
 from mpimap.queries.view import Box, View
 
 _BLOCK_ROWS = 2**16

@@ -12,9 +12,10 @@ from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike
 from mpimap.io.stored import Evidence, Stored
 from mpimap.model.model import Model
-from mpimap.queries import arguments, bands, summaries
-from mpimap.queries.integrals import Integrals
-from mpimap.queries.replicates import Estimate
+from mpimap.queries import arguments, summaries
+from mpimap.queries.integration.integrals import Integrals
+from mpimap.queries.integration.replicates import Estimate
+from mpimap.queries.uncertainty import bands
 from mpimap.queries.view import View
 
 MAX_SAMPLE_VALUES = 2**31

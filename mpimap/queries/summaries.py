@@ -6,9 +6,15 @@ from typing import Any
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.model.columns import Column
-from mpimap.queries.integrals import MASS_GOAL, Integrals
-from mpimap.queries.replicates import REPLICATES, Estimate, even_points, quantiles, standard_error
+from mpimap.measures.columns import Column
+from mpimap.queries.integration.integrals import MASS_GOAL, Integrals
+from mpimap.queries.integration.replicates import (
+    REPLICATES,
+    Estimate,
+    even_points,
+    quantiles,
+    standard_error,
+)
 from mpimap.queries.view import Box
 
 _EVENNESS = 0.2  # tails weigh heavily in a variance and in a low level

@@ -7,7 +7,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.grids.levels import Level, bounding
-from mpimap.model.columns import Column
+from mpimap.measures.columns import Column
 from mpimap.model.model import Model
 
 Box = Mapping[int, tuple[float, float]]  # limits on some axes, within their bounds

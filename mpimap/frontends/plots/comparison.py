@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from mpimap.fitting.comparison import METHODS, Comparison, Entry
 from mpimap.frontends.plots.figures import INK, MIDDLE, WARM, style
+from mpimap.studies.comparison import METHODS, Comparison, Entry
 
 _LOOKS = {
     "full": {"color": "black", "marker": "s", "linestyle": "--", "markerfacecolor": "none"},

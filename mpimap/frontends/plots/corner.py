@@ -15,7 +15,7 @@ from mpimap.arrays import Floats
 from mpimap.frontends.plots.figures import INK, MIDDLE, PALE, label, style
 from mpimap.frontends.surface import Axis, Surface, axes_of
 from mpimap.io.source import Bounds
-from mpimap.model.columns import wrap
+from mpimap.measures.columns import wrap
 from mpimap.queries.density import Density
 
 _MOST_DOTS = 3000

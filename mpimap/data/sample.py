@@ -1,0 +1,128 @@
+"""The rows on which a fit makes its choices: merged, spread over their steps, and put in folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpimap.arrays import Floats, Ints, kish
+from mpimap.data.domain import Domain
+from mpimap.data.order import correlation_length
+from mpimap.data.survey import Survey
+from mpimap.data.ties import Steps, copies_by_chance, find_steps, spread
+from mpimap.errors import InputError
+
+FOLDS = 5
+_FEWEST_ROWS = 5
+_MOST_HELD_OUT = 30_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """In a random order, so that any run of rows is a fair batch."""
+
+    points: Floats  # (dimension, count)
+    weights: Floats  # they sum to Kish's effective number of rows
+    folds: Ints  # each row's, or FOLDS for a row that is never held out
+    steps: list[Steps | None]
+    redundancy: float  # how many neighbouring rows of a chain tell as much as one independent row
+
+    @property
+    def size(self) -> float:
+        """The number of independent rows that these are worth."""
+        return max(float(self.weights.sum()) / self.redundancy, _FEWEST_ROWS)
+
+
+def lexical_order(points: Floats) -> Ints:
+    """Stable. Later columns are sorted only where earlier ones tie."""
+    order = np.argsort(points[0])
+    lead = points[0, order]
+    same = lead[1:] == lead[:-1]
+    tied = np.flatnonzero(np.r_[False, same] | np.r_[same, False])
+    rows = np.sort(order[tied])
+    order[tied] = rows[np.lexsort(points[::-1, rows])]
+    return order
+
+
+def _merged(points: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
+    """Distinct rows in lexical order, their summed weights, and where each first occurs."""
+    order = lexical_order(points)
+    points = points.take(order, 1)
+    starts = np.flatnonzero(np.r_[True, (points[:, 1:] != points[:, :-1]).any(0)])
+    return points.take(starts, 1), np.add.reduceat(weights[order], starts), order[starts]
+
+
+def _refuse_degenerate(points: Floats, names: tuple[str, ...], label: str) -> None:
+    d, count = points.shape
+    few = points[:, :: max(count // 4000, 1)]
+    centred = few - np.median(few, axis=1, keepdims=True)
+    for name, values in zip(names, points, strict=True):
+        if values.min() == values.max():
+            raise InputError(
+                f"{label}: column {name!r} is constant ({values[0]:g}), so it has no density; "
+                "leave it out"
+            )
+    if count < d + 2:
+        return
+    for rows in (centred, points - np.median(few, axis=1, keepdims=True)):
+        typical = [np.median(np.abs(row[row != 0])) if row.any() else 1.0 for row in rows]
+        affine = np.vstack([rows / np.c_[typical], np.ones(rows.shape[1])])
+        affine /= np.abs(affine).max(0)  # so that a wild row counts like any other
+        _, spectrum, directions = np.linalg.svd(np.linalg.qr(affine.T, "r"))
+        if spectrum[-1] > 1e-6 * spectrum[0]:
+            return
+    involved = [repr(names[axis]) for axis in np.flatnonzero(np.abs(directions[-1, :-1]) > 1e-6)]
+    raise InputError(
+        f"{label}: columns {', '.join(involved)} are collinear, so they have no joint "
+        "density; leave one of them out"
+    )
+
+
+def _refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
+    d, rows = len(found.points), found.tally.rows
+    least = max(d + 2, _FEWEST_ROWS)
+    shape = f"{rows} sample{'s' * (rows != 1)} in {d} column{'s' * (d != 1)}"
+    if count < least:
+        raise InputError(
+            f"{label} has too few rows: {shape}"
+            + (f", {count} of them distinct" if count < rows else "")
+            + f". A fit needs at least {least}"
+            + ("; is the table transposed?" if 1 < rows < d else "")
+        )
+    if worth < 2.5:
+        raise InputError(
+            f"{label} has too few rows: with these weights, {shape} are worth {worth:.1f}"
+        )
+
+
+def _fold_numbers(blocks: Ints, weights: Floats, rng: np.random.Generator) -> Ints:
+    """Whole blocks dealt to folds of equal weight, as far as the blocks allow."""
+    totals = np.bincount(blocks, weights)
+    # Heavy blocks are dealt out first, in turn, so that they do not meet in one fold.
+    rank = np.floor(np.log2(totals / totals.max()) + 0.3) + rng.random(len(totals))
+    cycle = max(FOLDS, round(len(weights) / _MOST_HELD_OUT))
+    folds = np.empty(len(totals), np.intp)
+    folds[np.argsort(-rank)] = (np.arange(len(totals)) + 1) % cycle
+    return np.minimum(folds, FOLDS)[blocks]
+
+
+def prepare(found: Survey, domain: Domain, label: str, seed: int) -> Sample:
+    """The result depends on the order of the rows only if they are a chain."""
+    rng = np.random.default_rng([seed, 1])
+    points, weights, firsts = _merged(domain.wrapped(found.points), found.weights)
+    if found.tally.rows > len(points):
+        _refuse_degenerate(points, domain.names, label)
+    steps = [find_steps(values, weights) for values in points]
+    blocks, redundancy = np.arange(len(weights)), 1.0
+    if (copies := copies_by_chance(points, weights, steps, 2**17 + len(found.weights))) is not None:
+        points, weights = points.repeat(copies, 1), (weights / copies).repeat(copies)
+        blocks = np.arange(len(weights))
+    else:
+        times = np.argsort(firsts)
+        length, redundancy = correlation_length(points.take(times, 1))
+        if length > 1:
+            blocks[times] = np.arange(len(times)) // length
+    weights = weights * (kish(weights) / weights.sum())
+    _refuse_few(len(weights), weights.sum(), found, label)
+    points = spread(points, steps, domain, np.arange(len(weights)), seed)
+    folds, order = _fold_numbers(blocks, weights, rng), rng.permutation(len(weights))
+    return Sample(points.take(order, 1), weights[order], folds[order], steps, redundancy)

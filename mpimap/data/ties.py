@@ -1,0 +1,101 @@
+"""Rounded values. Each is spread over its recording step, so that no fit can spike on ties."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from mpimap.arrays import Floats, Ints
+from mpimap.data.domain import Domain
+from mpimap.data.survey import hashed_uniforms
+
+_LEAST_TIED_SHARE = 0.05
+_NEIGHBOURS = 5
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A column's recording steps, which may vary along it, as with significant digits."""
+
+    places: Floats
+    gaps: Floats  # (2, places): to the next value that could be recorded, below and above
+    count: int  # of distinct values
+
+    def at(self, values: Floats) -> tuple[Floats, Floats]:
+        if len(self.places) == 1:
+            return self.gaps[0], self.gaps[1]
+        return np.interp(values, self.places, self.gaps[0]), np.interp(
+            values, self.places, self.gaps[1]
+        )
+
+
+def find_steps(values: Floats, weights: Floats) -> Steps | None:
+    """The steps of a column of distinct rows, if they share values or lie on a lattice."""
+    distinct, counts = np.unique(values, return_counts=True)
+    gaps = np.diff(distinct)
+    tied = counts > 1
+    even = np.abs(gaps[1:] - gaps[:-1]) < 0.15 * gaps[1:]  # 7% of random gaps are
+    if even.sum() > 0.3 * len(even):
+        tied[1:-1] |= even
+    elif len(distinct) < 2 or counts[tied].sum() < _LEAST_TIED_SHARE * len(values):
+        return None
+    # The same decimal may have been computed in two ways, and differ in its last bits.
+    gaps[gaps < 1e-6 * np.quantile(gaps, 0.75)] = np.inf
+    # Most gaps are several steps where rows are sparse. Where they are dense, only a lone one is.
+    nearby = sliding_window_view(np.pad(gaps, _NEIGHBOURS, "reflect"), 2 * _NEIGHBOURS + 1)
+    beside = nearby[:, [_NEIGHBOURS - 1, _NEIGHBOURS + 1]].max(1)
+    masses = np.bincount(np.searchsorted(distinct, values), weights)
+    dense = np.minimum(masses[1:], masses[:-1]) > 3.5 * weights.min()
+    steps = np.where(dense & np.isfinite(gaps + beside), np.minimum(gaps, beside), nearby.min(1))
+    both = np.array([np.r_[steps[0], steps], np.r_[steps, steps[-1]]])
+    known = np.isfinite(both).all(0)
+    tied[1:-1] |= dense[1:] & dense[:-1]
+    tied = tied & known if (tied & known).any() else known
+    if not tied.any():
+        return None
+    places, both = distinct[tied], both[:, tied]
+    same = np.isclose(both[:, 1:], both[:, :-1], rtol=1e-3, atol=0).all(0)
+    kept = ~(np.r_[True, same] & np.r_[same, True])
+    kept[0] |= not kept.any()
+    return Steps(places[kept], both[:, kept], len(distinct))
+
+
+def spread(
+    points: Floats, steps: list[Steps | None], domain: Domain, keys: Ints, seed: int
+) -> Floats:
+    """Points moved within their steps, and within the bounds, by a hash of their keys."""
+    if not any(steps):
+        return points
+    points = points.copy()
+    for axis, (step, values) in enumerate(zip(steps, points, strict=True)):
+        if step:
+            below, above = step.at(values)
+            start, stop = values - below / 2, values + above / 2
+            if not domain.periodic[axis]:
+                start, stop = start.clip(domain.low[axis]), stop.clip(max=domain.high[axis])
+            stream = 2**31 * (axis + 1) + seed % 2**31
+            values[:] = np.minimum(start + (stop - start) * hashed_uniforms(keys, stream), stop)
+    return domain.wrapped(points)
+
+
+def copies_by_chance(
+    points: Floats, weights: Floats, steps: list[Steps | None], most: int
+) -> Ints | None:
+    """How many rows each distinct one stands for, if rounding alone explains the repeats.
+
+    It does where the next cell is usually occupied too. The points are in lexical order.
+    """
+    if not all(steps) or not (last := steps[-1]):
+        return None
+    same_line = (points[:-1, 1:] == points[:-1, :-1]).all(0)
+    adjacent = same_line & (np.diff(points[-1]) < 1.5 * last.at(points[-1, 1:])[0])
+    if weights[np.r_[False, adjacent] | np.r_[adjacent, False]].sum() < 0.3 * weights.sum():
+        return None
+    # Euclid's algorithm finds one row's weight, however the weights were scaled.
+    unit, finest = weights.min(), weights.sum() / most
+    while unit > finest:
+        rests = np.abs(weights - unit * np.rint(weights / unit))
+        if not (uneven := rests > 1e-7 * weights).any():
+            return np.rint(weights / unit).astype(np.intp)
+        unit = rests[uneven].min()
+    return np.ceil(weights / weights.sum() * min(most, 20 * len(weights))).astype(np.intp)

@@ -1,0 +1,1 @@
+"""The pipeline of a fit, its plan and budget, and its checkpoints."""

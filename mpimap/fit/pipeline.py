@@ -1,0 +1,101 @@
+"""A whole fit: plan, bin, solve, normalise and report."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mpimap import __version__
+from mpimap.backends.journal import Journal
+from mpimap.backends.pool import Pool
+from mpimap.backends.solvers import resolve_solver
+from mpimap.backends.threads import one_thread
+from mpimap.data.domain import Domain
+from mpimap.data.passes import Tally
+from mpimap.errors import ConvergenceError, InputError
+from mpimap.fit.checkpoints import Loads, checkpointing
+from mpimap.fit.evidence import summarise
+from mpimap.fit.plan import Plan, make_plan
+from mpimap.fit.problem import exploited, finish, independent_rows, pose, whole_loads
+from mpimap.grids.prior import Prior
+from mpimap.io.atomic import PathLike
+from mpimap.io.source import Source
+from mpimap.model.model import Model
+from mpimap.queries.density import Density
+from mpimap.settings import Settings
+from mpimap.solve.methods import Solution, solve
+
+
+def fit(
+    source: Source,
+    domain: Domain,
+    settings: Settings,
+    journal: Journal,
+    pool: Pool,
+    checkpoint: PathLike | None = None,
+) -> Density:
+    """Collective, within the pool's guard. Every rank gets the same density."""
+    if settings.group_size > pool.size:
+        raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
+    solver = resolve_solver(settings.solver)
+    saving = checkpointing(checkpoint, source, domain, settings, journal, pool)
+    with one_thread(solver), saving as saved:
+        plan = saved.stage(
+            "plan", source, lambda rows: make_plan(rows, domain, settings, solver, journal, pool)
+        )
+        with journal.phase("bin", "binning the rows"):
+            binned = saved.stage(
+                "loads", source, lambda rows: Loads(*whole_loads(rows, plan, settings, pool))
+            )
+        loads, tally = binned.values, binned.tally
+        rows = tally.prior_rows(source)
+        method = "sparse" if settings.method == "auto" else settings.method
+        memos = saved.memo("components"), saved.memo("steps")
+        for caution in (1, 4, 16) if settings.alpha else (1, 4, 32, 1024):
+            problem = pose(plan, loads, rows, settings, solver, journal, pool, caution)
+            solution = solve(
+                problem, plan.levels, method, settings.group_size, journal, pool, *memos
+            )
+            model = finish(plan, solution, settings, journal, pool)
+            if not exploited(solution, model):
+                break
+            memos = None, None  # the saved work belongs to the first problem
+        else:
+            raise ConvergenceError(
+                "the sampled quadrature is too coarse for so weak a prior: fresh points disagree "
+                "with it on the normaliser; raise alpha or effort, or lower the level"
+            )
+    report = _report(plan, solution, model, problem.prior, tally, rows)
+    report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
+    return Density(model, report | {"seconds": journal.seconds()}, summarise(plan))
+
+
+def _report(
+    plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
+) -> dict[str, Any]:
+    worth, tilt = tally.effective_rows, plan.bases.tilt
+    if plan.sample:  # fitting allows for the root of a chain's correlation time; means feel it all
+        worth = independent_rows(plan) / plan.sample.redundancy
+    components = [
+        {"levels": list(c.level), "coefficient": coefficient, "objective": c.objective}
+        | {"steps": c.steps, "rank": c.rank, "seconds": c.seconds}
+        for c, coefficient in zip(solution.components, solution.coefficients, strict=True)
+    ]
+    return {
+        "version": __version__,
+        "columns": list(plan.domain.names),
+        "rows": tally.rows,
+        "effective_rows": worth,
+        "base": plan.bases.kind,
+        "alpha": prior.alpha(prior_rows),
+        "beta": prior.beta,
+        "strength": prior.strength,
+        "tilt": tilt and {"strength": tilt.prior.strength, "beta": tilt.prior.beta},
+        "objective": solution.objective + model.log_normaliser - solution.log_normaliser,
+        "duality_gap": solution.duality_gap,
+        "converged": True,  # a solve that does not converge raises an error
+        "steps": solution.steps,
+        "quadrature": "sampled" if solution.normaliser_error is None else "tensor",
+        "normaliser_error": model.normaliser_error,
+        "quadrature_gap": model.log_normaliser - solution.log_normaliser,
+        "held_out": plan.held_out,
+        "components": components,
+    }

@@ -1,1 +1,0 @@
-"""From rows to a model: the pipeline and the choices that it makes."""

@@ -1,0 +1,1 @@
+"""Base measures, and the maps of their columns."""

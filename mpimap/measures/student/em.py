@@ -1,0 +1,200 @@
+"""Expectation–maximisation for a Student mixture, in single precision for speed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.compiled import inner_kernel, kernel, scratch
+from mpimap.backends.pool import Pool
+from mpimap.measures.student.kernels import BLOCK, block_terms, centre_block, cholesky, factorise
+from mpimap.measures.student.mixture import Mixture
+
+_NEEDLE = 1e4
+_LEAST_VARIANCE, _MOST_VARIANCE = 1e-11, 1e13  # in a chart whose data have a variance near 1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Weighted points in a random order, so that any run of them is a fair batch."""
+
+    points: Floats  # (dimension, count), float32
+    weights: Floats  # float32; they sum to the effective number of rows
+    pull: float  # the rows that the prior on a component's shape is worth
+
+    @cached_property
+    def size(self) -> float:
+        return float(self.weights.sum(dtype=float))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+
+@inner_kernel
+def _add_products(weights: Floats, rows: Floats, count: int, sums: Floats) -> None:
+    """Add Σ weight · row_a · row_b to the lower triangle of `sums`, four entries to a pass."""
+    for a in range(len(sums)):
+        row = rows[a]
+        for b in range(0, a + 1, 4):
+            w, x, y, z = rows[b], rows[min(b + 1, a)], rows[min(b + 2, a)], rows[min(b + 3, a)]
+            sw = sx = sy = sz = np.float32(0)
+            for i in range(count):
+                value = weights[i] * row[i]
+                sw += value * w[i]
+                sx += value * x[i]
+                sy += value * y[i]
+                sz += value * z[i]
+            for offset, part in enumerate((sw, sx, sy, sz)):
+                if b + offset <= a:
+                    sums[a, b + offset] += part
+
+
+@inner_kernel
+def _add_moments(
+    points: Floats,
+    weights: Floats,
+    first: int,
+    last: int,
+    circular: Floats,
+    packed: tuple[Floats, ...],
+    buffers: tuple[Floats, Floats, Floats],
+    sums: Floats,
+) -> None:
+    poles, means = packed[0], packed[1]
+    work, spreads, terms = buffers
+    total = work[-1]
+    for start in range(first, last, BLOCK):
+        count, own = min(BLOCK, last - start), weights[start:]
+        block_terms(points, start, count, circular, packed, work, spreads, terms)
+        for i in range(count):
+            total[i] = own[i] / total[i]
+        work[len(circular), :] = 1
+        for k in range(len(means)):
+            term, spread, mass = terms[k], spreads[k], np.float32(0)
+            for i in range(count):
+                share = term[i] * total[i]
+                mass += share
+                term[i] = share / spread[i]
+            sums[k, 0, len(circular)] += mass
+            centre_block(points, start, count, circular, poles[k], means[k], work)
+            _add_products(term, work, count, sums[k])
+
+
+@kernel
+def _expect(
+    points: Floats,
+    row_weights: Floats,
+    first: int,
+    last: int,
+    circular: Floats,
+    poles: Floats,
+    weights: Floats,
+    dofs: Floats,
+    means: Floats,
+    scales: Floats,
+) -> tuple[Floats, Floats]:
+    """The scales' roots, and each component's Σ w · (x − mean, 1)(x − mean, 1)ᵀ, lower triangle.
+
+    There w is the row's weight, times its responsibility, times its expected precision. The free
+    corner [0, -1] holds the component's mass.
+    """
+    components, d = means.shape
+    roots, whiteners, heights = factorise(scales, np.log(weights), dofs)
+    single = np.float32
+    packed = (
+        poles.astype(single),
+        means.astype(single),
+        whiteners.astype(single),
+        heights.astype(single),
+        ((dofs + d) / 2).astype(single),
+    )
+    buffers = (
+        scratch(d + 3, BLOCK, points),
+        scratch(components, BLOCK, points),
+        scratch(components, BLOCK, points),
+    )
+    sums = np.zeros((components, d + 1, d + 1))
+    _add_moments(points, row_weights, first, last, circular, packed, buffers, sums)
+    return roots, sums
+
+
+@inner_kernel
+def _make_definite(scale: Floats, root: Floats) -> None:
+    """Sums in single precision can cancel to an indefinite matrix. Its correlations then shrink."""
+    shrink = 1e-5
+    while cholesky(scale, root) < 1e-7 and shrink < 2:
+        for a in range(len(scale)):
+            for b in range(a):
+                scale[a, b] = scale[b, a] = scale[a, b] * (1 - shrink)
+        shrink *= 10
+
+
+@kernel
+def _maximise(
+    sums: Floats,
+    total: float,
+    roots: Floats,
+    rate: float,
+    pull: float,
+    weights: Floats,
+    means: Floats,
+    scales: Floats,
+) -> None:
+    """Move the parameters a fraction `rate` of the way to their new optimum, in place.
+
+    Each scale matrix is pulled towards the components' mean shape at its own size, with the
+    weight of `pull` rows. That steadies small components without widening narrow ones.
+    """
+    components, d = means.shape
+    root = np.empty((d, d))
+    sums *= total / sums[:, 0, d].sum()
+    pooled, sizes, masses = np.zeros((d, d)), np.ones(components), sums[:, 0, d]
+    for k in range(components):
+        reach = sums[k, d, d] + 1e-9
+        for a in range(d):
+            sizes[k] *= roots[k, a, a] ** (2 / d)
+        for a in range(d):
+            means[k, a] += rate * sums[k, d, a] / reach
+            for b in range(a + 1):
+                sums[k, a, b] -= sums[k, d, a] * sums[k, d, b] / reach
+                sums[k, a, b] *= (masses[k] + 1e-9) / reach
+        # A needle, as on a point mass in one column, must not lend its shape to all the others.
+        trace = 0.0
+        for a in range(d):
+            trace += sums[k, a, a] / (sizes[k] * (masses[k] + 1e-9))
+        for a in range(d):
+            for b in range(a + 1):
+                pooled[a, b] += sums[k, a, b] / (total * sizes[k] * max(trace / _NEEDLE, 1))
+    for k in range(components):
+        weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
+        for a in range(d):
+            for b in range(a + 1):
+                target = (sums[k, a, b] + pull * pooled[a, b] * sizes[k]) / (masses[k] + pull)
+                if a == b:  # single precision could otherwise leave a narrow ridge indefinite
+                    target *= 1 + 1e-6
+                moved = scales[k, a, b] + rate * (target - scales[k, a, b])
+                least = _LEAST_VARIANCE * (1 + means[k, a] ** 2) if a == b else -_MOST_VARIANCE
+                scales[k, a, b] = scales[k, b, a] = min(max(moved, least), _MOST_VARIANCE)
+        _make_definite(scales[k], root)
+
+
+def improve(
+    mixture: Mixture, rows: Rows, steps: int, batch: int, start: int, team: Pool
+) -> Mixture:
+    """Take EM steps on successive batches of rows, from batch number `start`. Collective."""
+    weights, means, scales = mixture.weights.copy(), mixture.means.copy(), mixture.scales.copy()
+    shapes = (mixture.circular, mixture.poles, weights, mixture.dofs, means, scales)
+    batches = max(len(rows) // batch, 1)
+    for step in range(steps):
+        team.pulse()
+        turn = (start + step) % batches
+        begin, end = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
+        # Ranks take whole blocks, so that single precision rounds alike on any number of them.
+        blocks = team.share(-(-(end - begin) // BLOCK))
+        first, last = begin + BLOCK * blocks.start, min(begin + BLOCK * blocks.stop, end)
+        roots, sums = _expect(rows.points, rows.weights, first, last, *shapes)
+        # The last steps on batches average, which removes most of the batches' noise.
+        rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
+        _maximise(team.sum(sums), rows.size, roots, rate, rows.pull, weights, means, scales)
+    return replace(mixture, weights=weights, means=means, scales=scales).recentred()

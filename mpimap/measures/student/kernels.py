@@ -1,0 +1,199 @@
+"""Kernels for mixtures of Student distributions, in single or double precision.
+
+Points are columns of a (dimension, count) array. On a circular axis a point is tan(angle / 2),
+and each component sees it through its own stereographic projection, 2 tan((angle − pole) / 2).
+That wraps the component onto the circle with no seam and no change to its normaliser.
+"""
+
+import math
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.backends.compiled import exp_below_zero, inner_kernel, kernel, log_above_zero, scratch
+
+BLOCK = 256
+REACH = 7.0  # the largest normal score in a table of quantiles
+
+
+@inner_kernel
+def cholesky(scale: Floats, root: Floats) -> float:
+    """Fill the lower triangle of `root`, and return the least pivot relative to its diagonal."""
+    least = 1.0
+    for a in range(len(scale)):
+        for b in range(a + 1):
+            rest = scale[a, b]
+            for c in range(b):
+                rest -= root[a, c] * root[b, c]
+            if b < a:
+                root[a, b] = rest / root[b, b]
+            else:
+                least = min(least, rest / scale[a, a])
+                root[a, a] = math.sqrt(max(rest, 1e-14 * scale[a, a]))
+    return least
+
+
+@kernel
+def factorise(scales: Floats, log_weights: Floats, dofs: Floats) -> tuple[Floats, Floats, Floats]:
+    """Cholesky roots of the scale matrices, their inverses over √dof, and the log peak heights."""
+    count, d, _ = scales.shape
+    roots, whiteners, peaks = np.zeros_like(scales), np.zeros_like(scales), np.empty(count)
+    for k in range(count):
+        root, whitener, dof = roots[k], whiteners[k], dofs[k]
+        peaks[k] = log_weights[k] + math.lgamma((dof + d) / 2) - math.lgamma(dof / 2)
+        cholesky(scales[k], root)
+        for a in range(d):
+            whitener[a, a] = 1 / (root[a, a] * math.sqrt(dof))
+            for b in range(a):
+                for c in range(b, a):
+                    whitener[a, b] -= root[a, c] * whitener[c, b] / root[a, a]
+            peaks[k] += math.log(whitener[a, a] / math.sqrt(math.pi))
+    return roots, whiteners, peaks
+
+
+@inner_kernel
+def centre_block(
+    points: Floats,
+    start: int,
+    count: int,
+    circular: Floats,
+    pole: Floats,
+    mean: Floats,
+    out: Floats,
+) -> None:
+    """One component's coordinates of a block of points, less its mean."""
+    real = out.dtype.type
+    for axis in range(len(mean)):
+        along, row, centre, tangent = points[axis, start:], out[axis], mean[axis], pole[axis]
+        if circular[axis]:
+            for i in range(count):
+                ratio = (along[i] - tangent) / (real(1) + along[i] * tangent)
+                row[i] = real(2) * min(max(ratio, real(-1e6)), real(1e6)) - centre
+        else:
+            for i in range(count):
+                row[i] = along[i] - centre
+
+
+@inner_kernel
+def block_terms(
+    points: Floats,
+    start: int,
+    count: int,
+    circular: Floats,
+    packed: tuple[Floats, ...],
+    work: Floats,
+    spreads: Floats,
+    terms: Floats,
+) -> None:
+    """The mixture at a block of points, as exp(peak) · total.
+
+    `work` has dimension + 3 rows, and the last two receive peak and total. terms[k] receives
+    component k's part of the total, and spreads[k] its 1 + Mahalanobis² / dof.
+    """
+    poles, means, whiteners, heights, powers = packed
+    real, d = work.dtype.type, len(circular)
+    white, peak, total = work[d], work[d + 1], work[d + 2]
+    peak[:] = -np.inf
+    total[:] = 0
+    for k in range(len(means)):
+        centre_block(points, start, count, circular, poles[k], means[k], work)
+        spread, term, height, power = spreads[k], terms[k], heights[k], powers[k]
+        spread[:] = 1
+        for a in range(d):
+            # Three axes to a pass: the loop is bound by its loads and stores.
+            white[:] = 0
+            for b in range(0, a + 1, 3):
+                c, e = min(b + 1, a), min(b + 2, a)
+                x, y, z = work[b], work[c], work[e]
+                wx = whiteners[k, a, b]
+                wy = whiteners[k, a, c] if c > b else real(0)
+                wz = whiteners[k, a, e] if e > c else real(0)
+                if e < a:
+                    for i in range(count):
+                        white[i] += wx * x[i] + wy * y[i] + wz * z[i]
+                else:
+                    for i in range(count):
+                        value = white[i] + wx * x[i] + wy * y[i] + wz * z[i]
+                        spread[i] += value * value
+        for i in range(count):
+            term[i] = height - power * log_above_zero(spread[i])
+        for axis in range(d):
+            if circular[axis]:
+                row, centre = work[axis], means[k, axis]
+                for i in range(count):
+                    term[i] += log_above_zero(real(1) + real(0.25) * (row[i] + centre) ** 2)
+        for i in range(count):
+            peak[i] = term[i] if term[i] > peak[i] else peak[i]
+    for k in range(len(means)):
+        term = terms[k]
+        for i in range(count):
+            term[i] = exp_below_zero(term[i] - peak[i])
+            total[i] += term[i]
+
+
+@kernel
+def log_density(
+    points: Floats, circular: Floats, packed: tuple[Floats, ...], shares: Floats
+) -> Floats:
+    """Also fills `shares`, (components, count), with the responsibilities, unless it is empty."""
+    components, d = packed[1].shape
+    work = scratch(d + 3, BLOCK, points)
+    spreads, terms = scratch(components, BLOCK, points), scratch(components, BLOCK, points)
+    peak, total = work[d + 1], work[d + 2]
+    out = np.empty(points.shape[1])
+    for start in range(0, len(out), BLOCK):
+        block = out[start : start + BLOCK]
+        count = len(block)
+        block_terms(points, start, count, circular, packed, work, spreads, terms)
+        for i in range(count):
+            block[i] = peak[i] + log_above_zero(total[i])
+        for k in range(len(shares)):
+            for i in range(count):
+                shares[k, start + i] = terms[k, i] / total[i]
+    return out
+
+
+@kernel
+def complete(
+    points: Floats,
+    given: int,
+    chosen: Floats,
+    circular: Floats,
+    poles: Floats,
+    means: Floats,
+    roots: Floats,
+    dofs: Floats,
+    kinds: Floats,
+    stretches: Floats,
+) -> None:
+    """Turn standard normals in rows `given`: of `points` into draws given the rows above them.
+
+    Point i comes from component chosen[i]. Each axis is Student given the earlier ones, with one
+    degree of freedom more than the last. stretches[kinds[k], axis] tabulates, over the size of a
+    normal score, the ratio to it of that Student quantile over √dof.
+    """
+    d, cells = len(points), stretches.shape[2] - 1
+    white, squares = np.empty((d, BLOCK)), np.empty(BLOCK)
+    for start in range(0, points.shape[1], BLOCK):
+        own = chosen[start : start + BLOCK]
+        for i in range(len(own)):
+            squares[i] = dofs[own[i]]
+        for a in range(d):
+            along = points[a, start:]
+            for i in range(len(own)):
+                k, x = own[i], along[i]
+                value, tangent = means[k, a], poles[k, a]
+                for b in range(a):
+                    value += roots[k, a, b] * white[b, i]
+                if a < given:
+                    if circular[a]:
+                        x = 2 * min(max((x - tangent) / (1 + x * tangent), -1e6), 1e6)
+                    white[a, i] = (x - value) / roots[k, a, a]
+                else:
+                    place = min(abs(x) / REACH, 0.99999) * cells
+                    cell = int(place)
+                    low, high = stretches[kinds[k], a, cell], stretches[kinds[k], a, cell + 1]
+                    white[a, i] = x * (low + (place - cell) * (high - low)) * math.sqrt(squares[i])
+                    x = value + roots[k, a, a] * white[a, i]
+                    along[i] = (x / 2 + tangent) / (1 - tangent * x / 2) if circular[a] else x
+                squares[i] += white[a, i] ** 2

@@ -1,0 +1,123 @@
+"""A mixture of Student distributions on a product of lines and circles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from mpimap.arrays import Floats, Ints
+from mpimap.measures.student import kernels as student
+from mpimap.measures.student import quadrics
+
+_SCORES = np.linspace(0, student.REACH, 1025).clip(1e-3)
+
+
+@lru_cache(maxsize=1024)
+def _stretches(dof: float) -> Floats:
+    """See `student.complete`. The exact quantile would cost far more than all else in a draw."""
+    return -stdtrit(dof, ndtr(-_SCORES)) / (_SCORES * np.sqrt(dof))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """Points are columns, with tan(angle / 2) on the circular axes. Densities are per radian."""
+
+    weights: Floats  # (components,); they need not sum to 1
+    dofs: Floats  # (components,)
+    means: Floats  # (components, dimension)
+    scales: Floats  # (components, dimension, dimension)
+    poles: Floats  # (components, dimension); tan(angle / 2) of the projection's origin
+    circular: Floats  # (dimension,) booleans
+
+    @cached_property
+    def _factors(self) -> tuple[Floats, Floats, Floats]:
+        return student.factorise(self.scales, np.log(self.weights), self.dofs)
+
+    def packed(self, dtype: Any) -> tuple[Floats, ...]:
+        powers = (self.dofs + len(self.circular)) / 2
+        parts = (self.poles, self.means, *self._factors[1:], powers)
+        return tuple(np.asarray(part, dtype) for part in parts)
+
+    @cached_property
+    def _quadrics(self) -> tuple[tuple[Floats, ...], "Mixture | None"]:
+        """The components that take the fast way, packed for it, and the rest."""
+        usable, packed = quadrics.pack(*self.packed(float)[1:])
+        return packed, None if usable.all() else self.keep(~usable)
+
+    def logpdf(self, points: Floats) -> Floats:
+        if points.dtype != float or self.circular.any():
+            return self._careful_logpdf(points)
+        packed, rest = self._quadrics
+        total = quadrics.density(points, *packed)
+        if rest:
+            total += np.exp(rest._careful_logpdf(points).clip(-500, 700))
+        logs = np.log(np.fmax(total, quadrics.SMALLEST_DENSITY))
+        if len(far := np.flatnonzero(~(total > quadrics.SMALLEST_DENSITY))):
+            logs[far] = self._careful_logpdf(points.take(far, 1))
+        return logs
+
+    def _careful_logpdf(self, points: Floats) -> Floats:
+        packed = self.packed(points.dtype)
+        return student.log_density(points, self.circular, packed, np.empty((0, 0)))
+
+    def log_terms(self, points: Floats) -> Floats:
+        """The log of each weighted component at each point: (components, count)."""
+        shares = np.empty((len(self.weights), points.shape[1]))
+        total = student.log_density(points, self.circular, self.packed(points.dtype), shares)
+        return np.log(shares) + total
+
+    def select(self, axes: Sequence[int]) -> "Mixture":
+        """The marginal on these axes, in this order."""
+        return replace(
+            self,
+            means=self.means.take(axes, 1),
+            scales=self.scales.take(axes, 1).take(axes, 2),
+            poles=self.poles.take(axes, 1),
+            circular=self.circular.take(axes),
+        )
+
+    def keep(self, components: Ints) -> "Mixture":
+        parts = (self.weights, self.dofs, self.means, self.scales, self.poles)
+        weights, dofs, means, scales, poles = (part[components] for part in parts)
+        return Mixture(weights, dofs, means, scales, poles, self.circular)
+
+    def recentred(self) -> "Mixture":
+        """Nearly the same mixture, with each component's poles moved to its mean."""
+        if not self.circular.any():
+            return self
+        halves = self.means / 2 * self.circular
+        shrink = 1 / (1 + halves**2)
+        return replace(
+            self,
+            means=self.means * ~self.circular,
+            scales=self.scales * shrink[:, :, None] * shrink[:, None, :],
+            poles=np.tan(np.arctan(self.poles) + np.arctan(halves)).clip(-1e6, 1e6),
+        )
+
+    @cached_property
+    def _quantile_tables(self) -> tuple[Ints, Floats]:
+        dofs, kinds = np.unique(self.dofs, return_inverse=True)
+        axes = range(len(self.circular))
+        return kinds, np.array([[_stretches(dof + axis) for axis in axes] for dof in dofs])
+
+    def draw(self, chosen: Ints, normals: Floats, given: Floats) -> Floats:
+        """Draws of the trailing axes, from a row of `normals` each, given the leading axes."""
+        points = np.ascontiguousarray(np.concatenate([given, normals]))
+        shapes = (self.circular, self.poles, self.means, self._factors[0], self.dofs)
+        student.complete(points, len(given), chosen, *shapes, *self._quantile_tables)
+        return points[len(given) :]
+
+
+def blend(mixtures: Sequence[Mixture], shares: Sequence[float]) -> Mixture:
+    """Σ share · mixture."""
+    return Mixture(
+        np.concatenate([m.weights * share for m, share in zip(mixtures, shares, strict=True)]),
+        np.concatenate([m.dofs for m in mixtures]),
+        np.concatenate([m.means for m in mixtures]),
+        np.concatenate([m.scales for m in mixtures]),
+        np.concatenate([m.poles for m in mixtures]),
+        mixtures[0].circular,
+    )

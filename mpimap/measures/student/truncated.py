@@ -1,0 +1,113 @@
+"""Draws from the base's terms inside a box, one column after another (Genz and Bretz).
+
+No draw misses the box, so a far tail is integrated to the same relative accuracy as the bulk.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import betaln, stdtr, stdtrit
+
+from mpimap.arrays import Floats, Ints
+from mpimap.measures.student import kernels as student
+from mpimap.measures.student.blend import Base, Chart
+from mpimap.measures.warp import Warp
+
+Limits = Sequence[tuple[float, float]]
+_LEAST_TAIL = 1e-100  # SciPy's quantile fails on much smaller ones
+_KNOTS, _REACH = 1024, 12.0  # past sinh(_REACH), a tail is a power law
+
+
+def chart_terms(base: Base) -> Iterator[tuple[Chart, int, int]]:
+    """Each chart, and where its components start and stop among the base's terms."""
+    stop = 1
+    for chart in base.charts:
+        start, stop = stop, stop + len(chart.mixture.weights)
+        yield chart, start, stop
+
+
+@lru_cache(maxsize=1024)
+def _tail_table(dof: float) -> Warp:
+    """−log P(T > t) against asinh t. SciPy's functions would be nine tenths of a draw's cost."""
+    knots = np.linspace(0, min(np.arcsinh(-stdtrit(dof, _LEAST_TAIL)), _REACH), _KNOTS)
+    t = np.sinh(knots)
+    depths = -np.log(stdtr(dof, -t))
+    logs = -(dof + 1) / 2 * np.log1p(t**2 / dof) - betaln(dof / 2, 0.5) - np.log(dof) / 2
+    return Warp(knots, depths, np.exp(logs + depths) * np.cosh(knots))
+
+
+def _student_between(
+    dof: float, low: Floats, high: Floats, uniforms: Floats
+) -> tuple[Floats, Floats]:
+    """Draws and masses. If low > high, the interval passes through infinity, as an arc may.
+
+    The distribution function is taken modulo 1, in (−½, ½], which keeps both tails' digits.
+    """
+    table, ends = _tail_table(dof), np.r_[low, high]
+    beyond = np.exp(-np.minimum(table(np.arcsinh(np.abs(ends)))[0], 700)) * np.isfinite(ends)
+    start, stop = np.where(ends > 0, -beyond, beyond).reshape(2, -1)
+    turns = (high > 0).astype(int) - (low > 0) + (low > high)
+    masses = np.maximum(stop - start + turns, 0)
+    tails = start + uniforms * masses
+    tails -= np.rint(tails)
+    depths = -np.log(np.maximum(np.abs(tails), _LEAST_TAIL))
+    return -np.sinh(table.inverse(depths)) * np.sign(tails), masses
+
+
+def _chart_in_box(
+    chart: Chart, chosen: Ints, given: Floats, limits: Limits, uniforms: Floats
+) -> tuple[Floats, Floats]:
+    """The chosen components have the same degrees of freedom."""
+    mixture = chart.mixture
+    roots = student.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[0]
+    dof, masses = float(mixture.dofs[chosen[0]]), np.ones(len(chosen))
+    draws, square = np.empty((len(limits), len(chosen))), np.full(len(chosen), dof)
+    whites: list[Floats] = []
+    for axis, ends in enumerate([*given[:, None], *limits]):
+        warp, poles = chart.warps[axis], mixture.poles[chosen, axis]
+        images = np.where(np.isfinite(ends), warp(np.array(ends))[0], ends)[:, None]
+        if mixture.circular[axis]:
+            images = 2 * np.tan(images / 2 - np.arctan(poles))
+        centres = mixture.means[chosen, axis]
+        for earlier, white in enumerate(whites):
+            centres += roots[chosen, axis, earlier] * white
+        widths = roots[chosen, axis, axis]
+        if (row := axis - len(given)) < 0:
+            whites.append((images[0] - centres) / widths)
+        else:
+            stretch = np.sqrt(square / (dof + axis))
+            low, high = (images - centres) / (widths * stretch)
+            scores, shares = _student_between(dof + axis, low, high, uniforms[row])
+            masses *= shares
+            whites.append(scores * stretch)
+            image = centres + widths * whites[-1]
+            if mixture.circular[axis]:
+                image = (2 * np.arctan(image / 2) + 2 * np.arctan(poles) + np.pi) % (
+                    2 * np.pi
+                ) - np.pi
+            draws[row] = warp.inverse(image).clip(*ends)
+        square = square + whites[-1] ** 2
+    return draws, masses
+
+
+def draw_in_box(
+    base: Base, terms: Ints, given: Floats, limits: Limits, uniforms: Floats
+) -> tuple[Floats, Floats]:
+    """Draws of the columns that follow the given ones, and weights whose mean is a term's mass."""
+    draws, masses = np.empty((len(limits), len(terms))), np.ones(len(terms))
+    own = np.flatnonzero(terms == 0)
+    for column, ends, row, along in zip(
+        base.columns[len(given) :], limits, draws, uniforms, strict=False
+    ):
+        start, stop = column.to_unit(np.array(ends))[0].clip(0, 1)
+        row[own] = column.to_unit.inverse(start + along[own] * (stop - start)).clip(*ends)
+        masses[own] *= stop - start
+    for chart, start, stop in chart_terms(base):
+        within = np.flatnonzero((start <= terms) & (terms < stop))
+        dofs = chart.mixture.dofs[terms[within] - start]
+        for dof in np.unique(dofs):
+            own = within[dofs == dof]
+            parts = _chart_in_box(chart, terms[own] - start, given, limits, uniforms[:, own])
+            draws[:, own], masses[own] = parts
+    return draws, masses

@@ -1,0 +1,60 @@
+"""The normaliser of a solution, from a rule that its solve never saw."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mpimap.backends.pool import Pool
+from mpimap.errors import ConvergenceError
+from mpimap.measures.sampling import weighted_draws
+from mpimap.model.model import Model
+from mpimap.quadrature.cell_rule import CellRule
+from mpimap.solve.objective import Iterate, Space
+
+_MOST_DISAGREEMENT = 1e-4
+_BATCHES, _FIRST_SIZE = 10, 2**11
+
+
+def checked(space: Space, at: Iterate) -> tuple[Iterate, float | None]:
+    """`at` with the normaliser of a finer cell rule, and how far the two differ. Collective.
+
+    A sampled rule is left as it is, with None: `normalised` does that work on the whole model.
+    """
+    if not isinstance(space.rule, CellRule):
+        return at, None
+    log_normaliser = space.rule.independent().weigh(at.exponent, space.pool)[1]
+    shift = log_normaliser - at.log_normaliser
+    if not abs(shift) < _MOST_DISAGREEMENT:
+        raise ConvergenceError(
+            f"two quadrature rules disagree by {abs(shift):.1e} on the normaliser: "
+            "the density is too steep for its grid; try a larger alpha"
+        )
+    return replace(at, log_normaliser=log_normaliser, objective=at.objective + shift), abs(shift)
+
+
+def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: Pool) -> Model:
+    """The model with its normaliser from fresh draws, and that one's standard error. Collective.
+
+    The draws grow until the error is below `goal`, or there are `most` of them.
+    """
+
+    def mass(size: int, number: int) -> float:
+        blocks = weighted_draws(model.base, model.guide, size, (*seed, size, number), pool)
+        return sum(np.exp(model.exponent(b.points) + b.log_weights).sum() for b in blocks)
+
+    # One large batch is more even than many small ones, so the batches grow, and not their number.
+    size, largest = _FIRST_SIZE, most // _BATCHES
+    while True:
+        masses = pool.sum(np.array([mass(size, number) for number in range(_BATCHES)], float))
+        error = float(masses.std(ddof=1) / masses.mean()) / math.sqrt(_BATCHES)
+        # The error is itself uncertain, so the cheap first stage ends only well inside the goal.
+        if error <= (goal / 2 if size == _FIRST_SIZE else goal) or size >= largest:
+            log_normaliser = model.log_normaliser + math.log(masses.mean())
+            return replace(model, log_normaliser=log_normaliser, normaliser_error=error)
+        growth = (1.15 * error / goal) ** 2
+        # The error falls faster than this, by an unknown rate: so first go only part of the way.
+        size = min(
+            round(size * (max(growth, 3) if growth < 16 else growth**0.6) / 256) * 256, largest
+        )

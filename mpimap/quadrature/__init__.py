@@ -1,0 +1,1 @@
+"""Rules that integrate e^u against the base measure."""

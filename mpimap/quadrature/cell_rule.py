@@ -1,0 +1,139 @@
+"""Quadrature against the uniform measure on the cells of one grid, adapted to each u afresh.
+
+So Newton's method has no fixed rule whose error it could steer into. The density's masses are
+kept as the stencil of S_ij = ∫ f φ_i φ_j.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, reduce
+
+import numpy as np
+from scipy import sparse
+
+from mpimap.arrays import Floats, Ints
+from mpimap.grids.levels import Level, active_axes, node_shape
+from mpimap.grids.scattered import Grids
+from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small, multiplier
+from mpimap.quadrature.cell_kernels import add_cells, rough_masses
+from mpimap.quadrature.rule import Ranks
+
+_MOST_LINES = 2**22
+
+
+def _offsets(ranges: list[range], strides: list[int]) -> Ints:
+    steps = (
+        np.array(along, np.int64) * stride for along, stride in zip(ranges, strides, strict=True)
+    )
+    return reduce(lambda a, b: np.add.outer(a, b).ravel(), steps)
+
+
+def _turned_offsets(count: int, strides: list[int]) -> Ints:
+    """Offsets within a cell: a row for each choice of the axis that varies fastest."""
+    turned = ([*strides[:a], *strides[a + 1 :], strides[a]] for a in range(len(strides)))
+    return np.array([_offsets([range(count)] * len(strides), order) for order in turned])
+
+
+@cache
+def _coarsening(fine: int, coarse: int) -> Matrix:
+    """From a stencil on one axis to that of a coarser level."""
+    if not coarse:
+        return np.resize([1.0, 2.0], (1, 2 ** (fine + 1) + 1))
+    ratio, entry = 2 ** (fine - coarse), np.arange(2 ** (fine + 1) + 1)
+    cell = np.minimum(entry // (2 * ratio), 2**coarse - 1)
+    # The entry belongs to the fine hats at s and t. An odd one has two, and counts twice.
+    s, t = ((entry + odd) // 2 / ratio - cell for odd in (0, 1))
+    parts = np.array([(1 - s) * (1 - t), (s + t) / 2 - s * t, s * t]) * (1 + entry % 2)
+    rows = 2 * cell + np.arange(3)[:, None]
+    return dense_if_small(sparse.csr_array((parts.ravel(), (rows.ravel(), np.tile(entry, 3)))))
+
+
+@dataclass(frozen=True)
+class CellRule:
+    """Ranks share it by slabs of the first active axis.
+
+    A cell of mass m may err by √(slack · m), which moves Newton's decrement by about `slack`.
+    """
+
+    level: Level
+    slack: float = 1e-11
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def under(cls, strength: float, level: Level) -> "CellRule":
+        """For a prior. The mass of a skipped cell must be slight beside the prior's pull on it."""
+        return cls(level, min(max(strength / 100, 1e-18), cls.slack))
+
+    @property
+    def noise(self) -> float:
+        return math.sqrt(self.slack) / 30
+
+    def share(self, rank: int, size: int) -> "CellRule":
+        return replace(self, rank=rank, size=size)
+
+    def independent(self) -> "CellRule":
+        """A rule with other points, and a thousandth of the error."""
+        return replace(self, slack=self.slack * 1e-6)
+
+    @cached_property
+    def rows(self) -> slice:
+        cells = node_shape(self.level)[0] - 1
+        return slice(cells * self.rank // self.size, cells * (self.rank + 1) // self.size + 1)
+
+    @cached_property
+    def _shape(self) -> tuple[int, ...]:
+        return (self.rows.stop - self.rows.start, *node_shape(self.level)[1:])
+
+    @cached_property
+    def _layout(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """Where each cell starts among nodes and in the stencil, and the offsets from there."""
+        cells, axes = [range(nodes - 1) for nodes in self._shape], range(len(self._shape))
+        nodal = [math.prod(self._shape[a + 1 :]) for a in axes]
+        paired = [math.prod(2 * nodes - 1 for nodes in self._shape[a + 1 :]) for a in axes]
+        starts = _offsets(cells, nodal), 2 * _offsets(cells, paired)
+        return *starts, _turned_offsets(2, nodal), _turned_offsets(3, paired)
+
+    def carriers(self, grids: Grids) -> Grids:
+        return Grids([self.level])
+
+    def evaluate(self, carriers: Grids, values: Floats) -> Floats:
+        return values
+
+    def weigh(self, exponent: Floats, ranks: Ranks) -> tuple[Floats, float]:
+        firsts, places, corners, entries = self._layout
+        stencil = np.zeros(math.prod(2 * nodes - 1 for nodes in self._shape))
+        peak = float(ranks.max(np.array([exponent.max()]))[0])
+        cells, tops, rough = rough_masses(exponent, firsts, corners[-1], peak)
+        rough_total = ranks.sum(np.array([rough.sum()]))[0]
+        scales = np.exp(tops - peak) / rough_total
+        depths = np.log(scales / np.sqrt(self.slack * (rough / rough_total + self.slack)))
+        kept = np.flatnonzero(depths > 0)
+        cells = cells[kept]
+        own = firsts[cells], places[cells], tops[kept], scales[kept], depths[kept]
+        done = add_cells(exponent, *own, corners, entries, _MOST_LINES, stencil)
+        total = ranks.sum(
+            np.array([self._on([0] * len(self._shape), stencil)[0] if done else np.nan])
+        )[0]
+        if not total > 0:
+            return stencil, math.inf
+        stencil *= 1 / total
+        return stencil, peak + math.log(total * rough_total) - sum(self.level) * math.log(2)
+
+    def moments(self, carriers: Grids, masses: Floats) -> Floats:
+        return multiplier(self._shape, masses)(np.ones(math.prod(self._shape)))
+
+    def second_moments(self, carriers: Grids, masses: Floats) -> Callable[[Floats], Floats]:
+        return multiplier(self._shape, masses)
+
+    def stencil(self, level: Level, masses: Floats) -> Floats:
+        if level == self.level and self.size == 1:
+            return masses
+        return self._on([level[axis] for axis in active_axes(self.level)], masses)
+
+    def _on(self, entries: list[int], stencil: Floats) -> Floats:
+        first, *rest = map(_coarsening, filter(None, self.level), entries)
+        if self.size > 1:
+            first = first[:, 2 * self.rows.start : 2 * self.rows.stop - 1]
+        return apply_axes([first, *rest], stencil)

@@ -1,0 +1,98 @@
+"""The integrals of a view, each by the best means that its model allows, and each made once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.measures.columns import inside, wrap
+from mpimap.queries.integration.importance import BoxImportance, Importance
+from mpimap.queries.integration.marginal import Integral, sampled_integral
+from mpimap.queries.integration.replicates import Estimate
+from mpimap.queries.integration.sampler import Proposal, Sampler
+from mpimap.queries.integration.tensor import Envelope, TensorIntegral, node_total
+from mpimap.queries.view import Box, View
+
+_TENSOR_NODES = (3e5, 5e3, 3e2)  # the most that beat sampling, for 0, 1 and more kept axes
+_UNGUIDED_NODES = 2e7
+_TRIAL_POINTS = 64
+MASS_GOAL = 2e-4  # relative
+
+
+class Integrals:
+    def __init__(self, view: View) -> None:
+        self.view = view
+
+    def _by_cells(self, axes: list[int]) -> bool:
+        most = _TENSOR_NODES[min(len(self.view.free) - len(axes), 2)]
+        nodes = node_total(self.view, axes)
+        if (
+            self.view.model.guide is None
+            and node_total(self.view, self.view.free) <= _UNGUIDED_NODES
+        ):
+            return True
+        return nodes <= most
+
+    @cached_property
+    def importance(self) -> Importance:
+        return Importance.best(self.view)
+
+    @cached_property
+    def proposal(self) -> Proposal:
+        return Envelope(self.view) if self._by_cells(self.view.free) else self.importance
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.proposal)
+
+    def log_mass(self, box: Box, goal: float) -> Estimate:
+        """The joint model's integral over a box on the free axes, at the given values."""
+        view, nowhere = self.view, np.empty((0, 1))
+        if self._by_cells(view.free):
+            integral = TensorIntegral(view.keeping([]), box, nowhere, 1e-6)
+            return Estimate(float(integral(nowhere)[0]), integral.error)
+        return BoxImportance(view, self.importance.source, box).log_mass(goal)
+
+    @cached_property
+    def log_normaliser(self) -> Estimate:
+        if self.view.given:
+            return self.log_mass({}, MASS_GOAL / 2)
+        return Estimate(0.0, self.view.model.normaliser_error)
+
+    @cached_property
+    def _marginal(self) -> tuple[Integral, float]:
+        view = self.view
+        if not view.hidden:
+            return lambda points: view.model.logpdf(view.joined(points).T), 0.0
+        rng = np.random.default_rng(0)
+        points, logs = self.proposal.draw(rng.random((len(view.free) + 1, 32 * _TRIAL_POINTS)))
+        likely = np.argsort(logs + rng.gumbel(size=len(logs)))[-_TRIAL_POINTS:]
+        trial = points[: len(view.kept), likely]
+        if self._by_cells(view.hidden):
+            integral = TensorIntegral(view, {}, trial[:, ::4], 1e-5)
+            return integral, integral.error
+        return sampled_integral(self.importance, trial)
+
+    @property
+    def error(self) -> float:
+        return float(np.hypot(self._marginal[1], self.log_normaliser.error))
+
+    def wrapped(self, rows: Floats) -> Floats:
+        """Rows as points of the kept axes, with periodic values between their bounds."""
+        points = np.array(rows.T, float, order="C")
+        for column, values in zip(self.view.columns, points, strict=True):
+            if column.periodic:
+                values[:] = wrap(values, column.low, column.high)
+        return points
+
+    def logpdf(self, rows: Floats) -> Floats:
+        """At (count, kept) finite rows."""
+        view = self.view
+        if view.kept == tuple(range(view.dimension)):
+            return view.model.logpdf(rows)
+        points = self.wrapped(rows)
+        within = inside(view.columns, points)
+        result = np.full(len(rows), -np.inf)
+        if within.any():
+            result[within] = self._marginal[0](points.compress(within, 1))
+        return result - self.log_normaliser.value

@@ -1,0 +1,1 @@
+"""How far a density may be from the truth."""

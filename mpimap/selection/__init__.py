@@ -1,0 +1,1 @@
+"""The choice of the base, the grids and the smoothing."""

@@ -1,0 +1,130 @@
+"""The base measure that a fit starts from, named or chosen by validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mpimap.arrays import Floats, Ints
+from mpimap.backends.pool import Pool, by_columns
+from mpimap.data.domain import Domain
+from mpimap.data.sample import Sample
+from mpimap.grids.prior import Prior
+from mpimap.grids.scattered import Grids
+from mpimap.measures.columns import Column
+from mpimap.measures.margins import Margin
+from mpimap.measures.sampling import sampled_rule
+from mpimap.measures.student.blend import Base
+from mpimap.measures.student.ensemble import Ensemble, optimism
+from mpimap.measures.student.ladder import floored
+from mpimap.measures.warp import Warp
+from mpimap.quadrature.rule import SampledRule
+from mpimap.settings import Settings
+
+MOST_TRIALS = 3
+_EVENNESS = 0.2  # keeps some cells for tails and gaps, where a mixture is least sure
+_GUIDE_EFFORT = 0.1
+_GUIDE_PRODUCT_WEIGHT = 0.25  # bounds the importance weights
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """A known part u₀ of the exponent. Fitting counts e^u₀ as part of the base measure."""
+
+    levels: Ints
+    values: Floats
+    prior: Prior  # under which it was fitted
+
+    @property
+    def grids(self) -> Grids:
+        return Grids.of_table(self.levels)
+
+    def __call__(self, unit: Floats) -> Floats:
+        return self.grids.evaluate(self.values, unit)
+
+
+@dataclass(frozen=True)
+class Bases:
+    kind: str
+    final: Base
+    guide: Base | None
+    trials: tuple[Base, ...]  # each has not seen the fold of its number
+    tilt: Tilt | None = None
+    trial_tilts: tuple[Tilt, ...] = ()
+    thinning: float = 1.0  # draws from the base that are worth one, once tilted
+
+    def rule(self, trial: int | None, count: int, seed: Sequence[int], pool: Pool) -> SampledRule:
+        """For a trial's base measure, or for the final one. Collective."""
+        base = self.final if trial is None else self.trials[trial]
+        rule = sampled_rule(base, self.guide, count, seed, pool)
+        if self.tilt:
+            tilt = self.tilt if trial is None else self.trial_tilts[trial]
+            rule.log_weights[:] += tilt(rule.points)
+        return rule
+
+
+def _columns(domain: Domain, maps: list[Warp]) -> tuple[Column, ...]:
+    parts = domain.names, domain.low.tolist(), domain.high.tolist(), domain.periodic.tolist(), maps
+    return tuple(Column(*column) for column in zip(*parts, strict=True))
+
+
+def uniform_on(domain: Domain) -> Bases:
+    """For a closed domain; it needs no rows."""
+    maps = [Warp.line(low, high) for low, high in zip(domain.low, domain.high, strict=True)]
+    return Bases("uniform", Base(_columns(domain, maps)), None, ())
+
+
+def _margins(sample: Sample, domain: Domain) -> list[Margin]:
+    supports = zip(sample.points, domain.low, domain.high, domain.periodic, strict=True)
+    return [Margin(values, sample.weights, sample.size, *support) for values, *support in supports]
+
+
+def _grid_columns(margins: list[Margin], domain: Domain) -> tuple[Column, ...]:
+    return _columns(domain, [margin.distribution(_EVENNESS) for margin in margins])
+
+
+def mixture_columns(sample: Sample, domain: Domain) -> tuple[Column, ...]:
+    """Those that a mixture base of this sample has."""
+    return _grid_columns(_margins(sample, domain), domain)
+
+
+def _held_out_score(bases: list[Base], sample: Sample, pool: Pool) -> float:
+    score = 0.0
+    for fold, base in enumerate(bases):
+        held = sample.folds == fold
+        logs = by_columns(base.logpdf, sample.points.compress(held, 1), pool)
+        score += floored(logs) @ sample.weights[held]
+    return float(score / sample.weights[sample.folds < len(bases)].sum())
+
+
+def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) -> Bases:
+    """Collective."""
+    margins = _margins(sample, domain)
+    products = {
+        "uniform": Base(_columns(domain, [margin.box() for margin in margins])),
+        "marginals": Base(_columns(domain, [margin.distribution() for margin in margins])),
+    }
+    kind = settings.base
+    if kind in products:
+        effort = _GUIDE_EFFORT * settings.effort
+        ensemble = Ensemble(sample, margins, products[kind].columns, effort, settings.seed, pool)
+    else:
+        columns = _grid_columns(margins, domain)
+        ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
+    trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
+    if kind == "auto":
+        scores = {"mixture": _held_out_score(trials, sample, pool)}
+        # On an open side the uniform base's box is drawn around the held-out rows too.
+        for name in ("marginals", "uniform") if domain.closed else ("marginals",):
+            maps = [column.to_unit for column in products[name].columns]
+            scores[name] = _held_out_score([products[name]] * len(trials), sample, pool)
+            if name == "marginals":  # its knots are rougher than a mixture, so it must be ahead
+                scores[name] -= 2 * (optimism(maps, sample.size) + ensemble.tolerance)
+            else:
+                scores[name] += ensemble.tolerance
+        kind = max(scores, key=lambda name: scores[name])
+    if kind == "mixture":
+        return Bases(kind, ensemble.final(), None, tuple(trials))
+    base = products[kind]
+    mixture_weight = sum(float(chart.mixture.weights.sum()) for chart in trials[0].charts)
+    product_weight = mixture_weight * _GUIDE_PRODUCT_WEIGHT / (1 - _GUIDE_PRODUCT_WEIGHT)
+    guide = replace(trials[0], columns=base.columns, product_weight=product_weight)
+    return Bases(kind, base, guide, (base,) * (MOST_TRIALS if sample.size < 3000 else 1))

@@ -1,0 +1,121 @@
+"""Weights that span many orders of magnitude, as a biased simulation's do.
+
+A weighted likelihood hardly sees a barrier, however many rows were drawn there. So the base is
+fitted to the rows with their weights flattened, and is tilted by e^u₀, a smooth estimate of the
+mean weight at each place. −u₀ minimises the usual j, with the weighted rows in place of a rule and
+the flattened ones as the data. That is a regression whose errors are relative to the weights.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from mpimap.arrays import Flags, Floats, kish
+from mpimap.backends.halton import Halton
+from mpimap.backends.pool import Pool
+from mpimap.data.domain import Domain
+from mpimap.data.sample import Sample
+from mpimap.grids.prior import Ends
+from mpimap.measures.columns import inside, to_unit
+from mpimap.measures.student.blend import Base, choose
+from mpimap.measures.student.ensemble import trial_count
+from mpimap.quadrature.rule import SampledRule
+from mpimap.selection.bases import MOST_TRIALS, Bases, Tilt, fit_bases, mixture_columns
+from mpimap.selection.search import grow
+from mpimap.selection.smoothing import Tuner
+from mpimap.selection.trial import Trial, Weighted, base_alone, make_trials
+from mpimap.settings import Settings
+
+_DEPTH = 20.0  # in log weight below the typical row, past which rows fade from the base too
+_LEAST_SPREAD = 0.1  # log of the mean weight, less the mean log weight
+_ROUNDS = 4
+_DRAWS, _BLOCK = 2**15, 2**12
+
+
+def _flattened(sample: Sample) -> Sample:
+    typical = sample.weights @ sample.weights / sample.weights.sum()
+    weights = np.minimum(sample.weights / typical * np.exp(_DEPTH), 1)
+    return replace(sample, weights=weights * (kish(weights) / weights.sum()))
+
+
+def _regression(sample: Sample, flat: Sample, unit: Floats, fitted: Flags, held: Flags) -> Trial:
+    def rule(rows: Flags) -> SampledRule:
+        return SampledRule(unit.compress(rows, 1), np.log(sample.weights[rows]))
+
+    def data(rows: Flags) -> Weighted:
+        return Weighted(unit.compress(rows, 1), flat.weights[rows] / flat.weights[rows].sum())
+
+    size = flat.weights[held].sum() / flat.redundancy
+    return Trial(rule(fitted), rule(held), data(fitted), data(held), size, 0.0)
+
+
+def _term_masses(base: Base, points: Floats, weights: Floats) -> Floats:
+    """The share of the weight for which each of the base's terms is responsible."""
+    masses = np.zeros(len(base.term_weights))
+    for start in range(0, len(weights), _BLOCK):
+        own = slice(start, start + _BLOCK)
+        masses += softmax(base.log_terms(points[:, own]), axis=0) @ weights[own]
+    return masses / weights.sum()
+
+
+def _balanced(base: Base, tilt: Tilt, sample: Sample, seed: int) -> tuple[Base, Tilt]:
+    """An EM step on the terms' weights, so that each basin gets the weight that its rows have.
+
+    The tilt is shifted to leave the base a mass near 1.
+    """
+    uniforms = Halton(len(base.columns) + 1, _DRAWS, (seed, 6)).points(0, _DRAWS)
+    draws = base.draw(choose(base.term_weights, uniforms[0]), uniforms[1:])
+    draws = draws.compress(inside(base.columns, draws), 1)
+    logs = tilt(to_unit(base.columns, draws)[0])
+    held = _term_masses(base, draws, softmax(logs))
+    factors = (_term_masses(base, sample.points, sample.weights) / (held + 1e-300)).clip(0.5, 2)
+    shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.levels)
+    return base.reweighted(base.term_weights * factors), replace(tilt, values=shifted)
+
+
+def tilted(
+    direct: Bases,
+    sample: Sample,
+    domain: Domain,
+    ends: Ends,
+    settings: Settings,
+    solver: str,
+    pool: Pool,
+) -> Bases:
+    """A tilted base, if it validates about as well as the `direct` one. Collective."""
+    flat = _flattened(sample)
+    ratios, shares = sample.weights / flat.weights, flat.weights / flat.weights.sum()
+    spread = np.log(ratios @ shares) - np.log(ratios) @ shares
+    if spread < _LEAST_SPREAD:
+        return direct
+    unit = to_unit(mixture_columns(flat, domain), sample.points)[0]
+    folds = range(min(trial_count(flat, settings.effort), MOST_TRIALS))
+    trials = [_regression(sample, flat, unit, sample.folds != k, sample.folds == k) for k in folds]
+    tuner = Tuner(trials, replace(settings, method="sparse"), flat.size, solver, pool)
+    best = grow(tuner, ends, flat, _ROUNDS, lambda _: None)
+    if best.gain < spread / 2:  # the weights do not follow the place
+        return direct
+    whole = replace(tuner, trials=[_regression(sample, flat, unit, *[sample.folds >= 0] * 2)])
+    final = whole.attempt(best.grids.levels, best.prior, best)
+    if not final.values:
+        return direct
+    bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
+    levels = np.array(best.grids.levels)
+    base, tilt = _balanced(
+        bases.final, Tilt(levels, -final.values[0], best.prior), sample, settings.seed
+    )
+    bases = replace(
+        bases,
+        final=base,
+        tilt=tilt,
+        trial_tilts=tuple(Tilt(levels, -values, best.prior) for values in best.values),
+        thinning=flat.size / sample.size,
+    )
+    # On the same folds for both, since the two may have been given different numbers of them.
+    common = min(len(bases.trials), len(direct.trials))
+    scores = [
+        base_alone(make_trials(sample, replace(b, trials=b.trials[:common]), settings, pool))
+        for b in (bases, direct)
+    ]
+    return bases if scores[0] > scores[1] - 0.02 - 1 / np.sqrt(sample.size) else direct

@@ -1,0 +1,1 @@
+"""The papers' method: the objective, Newton's method, the spaces, the combination and opticom."""

@@ -1,0 +1,1 @@
+"""Tools for studying the method: comparison, projection, the dual and distances."""

@@ -1,0 +1,183 @@
+"""A fit that is stopped again and again ends with the unbroken fit's answer."""
+
+import os
+import shutil
+import signal
+from itertools import count, cycle
+
+import numpy as np
+import pytest
+from launching import PUBLISHED, ROWS, TESTS, answer, fit_on, needs_mpi, results_of, write_rows
+
+from mpimap import InputError, MAPDensity
+from mpimap.backends.mpi import MPIPool
+from mpimap.backends.pool import Pool
+from mpimap.backends.signals import stopping_on_signals
+from mpimap.data import passes
+from mpimap.errors import Stopped
+from mpimap.fit import checkpoints as resume
+
+FITS = [
+    f"{ROWS} --columns x,coarse --weights w --effort 0.1 --base marginals",
+    "bimodal_2d.csv --effort 0.1 --level 2 --base mixture",
+    f"{ROWS} --columns x,y --log-weights logw {PUBLISHED} --level 4 --method sparse",
+    f"{ROWS} --columns x,y {PUBLISHED} --level 4 --method opticom",
+    f"bimodal_2d.csv {PUBLISHED} --level 4 --method full",
+]
+QUICK = f"bimodal_2d.csv {PUBLISHED} --level 3 --checkpoint saved.h5"
+
+
+def stop_at_every_chance(world):
+    """Each run gets SIGUSR1 as soon as it has kept anything, so only resuming can finish."""
+    passes.LEG_SECONDS = 0
+    keep = resume.Checkpoint._set
+
+    def keep_and_signal(self, name, value):
+        keep(self, name, value)
+        if self._writes:
+            os.kill(os.getpid(), signal.SIGUSR1)
+
+    def attempt(arguments, ranks):
+        comm, said, result = world.Split(world.rank < ranks), [], None
+        if world.rank < ranks:
+            try:
+                with stopping_on_signals():
+                    result = answer(fit_on(MPIPool(comm), arguments, said.append))
+            except Stopped as stop:
+                assert "the same command resumes from saved" in str(stop)
+        comm.Free()
+        with (pool := MPIPool(world)).guard():  # its wait leaves the cores to the others
+            return pool.broadcast((result, [line for line in said if "resuming" in line]))
+
+    resume.Checkpoint._set = keep_and_signal
+    found = []
+    for number, arguments in enumerate(FITS):
+        resumed = []
+        for run, ranks in zip(count(), cycle([2, 1, 3])):
+            assert run < 80, resumed
+            result, said = attempt(f"{arguments} --checkpoint saved{number}.h5", ranks)
+            resumed += said
+            if result:
+                break
+        found.append([result, attempt(arguments, 2)[0], resumed])
+    return found
+
+
+@needs_mpi
+def test_stopped_fits_resume_on_other_ranks_to_the_same_answer(tmp_path):
+    write_rows(tmp_path)
+    found = results_of(stop_at_every_chance, 3, tmp_path)[0]
+    for arguments, (broken, unbroken, resumed) in zip(FITS, found, strict=True):
+        np.testing.assert_allclose(broken, unbroken, rtol=0, atol=1e-8, err_msg=arguments)
+        assert any("Newton steps" in line for line in resumed), resumed
+    first, third = found[0][2], found[2][2]
+    assert "rows of a pass" in first[0] and "the plan" not in first[0]
+    assert any("the plan" in line and "rows of a pass" in line for line in first)
+    assert any(line.endswith("component grids") for line in third)
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(TESTS / "data" / "bimodal_2d.csv", tmp_path)
+    fit_on(Pool(), QUICK)
+    return tmp_path / "saved.h5"
+
+
+def test_a_finished_checkpoint_leaves_nothing_to_read_or_solve(saved, monkeypatch):
+    expected = answer(fit_on(Pool(), QUICK.removesuffix("--checkpoint saved.h5")))
+    for name in (
+        "mpimap.io.readers.FileSource.chunks",
+        "mpimap.solve.grid_space.GridSpace.newton_step",
+        "mpimap.solve.sparse_space.SparseSpace.newton_step",
+    ):
+        monkeypatch.delattr(name)
+    assert answer(fit_on(Pool(), f"{QUICK} --solver scipy")) == pytest.approx(expected, abs=1e-10)
+
+
+def test_steps_that_do_not_fit_are_solved_afresh(saved):
+    from dataclasses import replace
+
+    from mpimap.io.checkpoint import VERSION, write_checkpoint
+    from mpimap.io.records import read_record
+
+    expected = answer(fit_on(Pool(), QUICK))
+    state = read_record(saved, "checkpoint", VERSION, resume.State)
+    state.steps[0] = replace(state.steps[0], direction=-state.steps[0].direction)
+    write_checkpoint(saved, state)
+    assert answer(fit_on(Pool(), QUICK)) == pytest.approx(expected, abs=1e-10)
+
+
+def refusal(path, arguments):
+    before = path.read_bytes()
+    with pytest.raises(InputError) as caught:
+        fit_on(Pool(), arguments)
+    assert path.read_bytes() == before and path.name in str(caught.value)
+    return str(caught.value)
+
+
+def test_other_settings_and_data_are_refused_by_name(saved):
+    assert "alpha was 1.0 and is now 2.0" in refusal(saved, f"{QUICK} --alpha 2")
+    assert "seed was 0 and is now 3" in refusal(saved, f"{QUICK} --seed 3")
+    assert "0.0:1.0 and is now 0.0:2.0" in refusal(saved, f"{QUICK} --bounds 0:2")
+    assert "other data" in refusal(saved, f"{QUICK} --burn-in 5")
+    with open("bimodal_2d.csv", "a") as rows:
+        rows.write("0.5,0.5\n")
+    assert "other data" in refusal(saved, QUICK)
+
+
+def test_other_files_are_never_overwritten(saved):
+    fit_on(Pool(), QUICK).save("model.h5")
+    saved.with_name("empty").touch()
+    for name in ("model.h5", "bimodal_2d.csv", "empty"):
+        message = refusal(saved.with_name(name), f"{QUICK} --checkpoint {name}")
+        assert "is not an mpimap checkpoint" in message
+
+
+def test_a_damaged_checkpoint_is_refused_or_harmless(saved):
+    whole, expected = saved.read_bytes(), answer(fit_on(Pool(), QUICK))
+    for length in (9, 1000, len(whole) // 2, len(whole) - 1):
+        saved.write_bytes(whole[:length])
+        assert "damaged or truncated" in refusal(saved, QUICK)
+    for place in np.random.default_rng(0).integers(len(whole), size=12):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
+        try:
+            assert answer(fit_on(Pool(), QUICK)) == expected  # the byte was padding
+        except InputError as error:
+            assert "saved.h5" in str(error)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npy", "h5", "parquet"])
+def test_files_are_cut_alike_on_any_ranks(tmp_path, suffix):
+    """A resumed pass relies on it."""
+    import h5py
+    import polars
+
+    from mpimap.io.readers import open_files
+
+    rows, path = np.random.default_rng(0).random((600_000, 2)), tmp_path / f"rows.{suffix}"
+    if suffix == "npy":
+        np.save(path, rows)
+    elif suffix == "h5":
+        with h5py.File(path, "w") as file:
+            file["rows"] = rows
+    else:
+        getattr(polars.DataFrame(rows), f"write_{suffix}")(path)
+    source = open_files([str(path)])
+
+    def cuts(size):
+        chunks = (chunk for rank in range(size) for chunk in source.chunks(rank, size))
+        return sorted((chunk.first, len(chunk.values)) for chunk in chunks)
+
+    assert len(cuts(1)) > 1 and cuts(1) == cuts(3)
+
+
+def test_the_estimator_resumes(tmp_path):
+    rows = np.random.default_rng(0).beta(2, 3, (500, 2))
+    estimator = MAPDensity(base="uniform", bounds=[(0, 1)] * 2, level=3, alpha=1, beta=10)
+    expected = estimator.fit(rows).objective_
+    estimator.set_params(checkpoint=tmp_path / "saved.h5")
+    assert estimator.fit(rows).objective_ == estimator.fit(rows).objective_ == expected
+    with pytest.raises(InputError, match="other data"):
+        estimator.fit(rows[1:])

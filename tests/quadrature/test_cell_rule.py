@@ -1,0 +1,45 @@
+"""The cell rule against closed forms and a dense Gauss rule."""
+
+from functools import reduce
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logsumexp, roots_legendre
+
+from mpimap.backends.pool import Pool
+from mpimap.grids.levels import node_count, node_shape
+from mpimap.grids.scattered import Grids, bin_stencil
+from mpimap.quadrature.cell_rule import CellRule
+
+
+def dense_rule(level, order):
+    nodes, weights = roots_legendre(order)
+    axes = [((np.c_[: 2**entry] + (nodes + 1) / 2) / 2**entry).ravel() for entry in level]
+    points = np.reshape(np.meshgrid(*axes, indexing="ij"), (len(level), -1))
+    parts = [np.tile(weights, 2**entry) / 2 ** (entry + 1) for entry in level]
+    return points, reduce(np.kron, parts)
+
+
+@pytest.mark.parametrize("slopes", [(1e-9,), (3000,), (0.1, -30), (200, 3000, -5), (1, 2, 3, -40)])
+def test_a_tilted_plane(slopes):
+    level = (2, 1, 3, 1)[: len(slopes)]
+    lines = [s * np.linspace(0, 1, n) for s, n in zip(slopes, node_shape(level), strict=True)]
+    exact = sum(max(s, 0) + np.log(-np.expm1(-abs(s)) / abs(s)) for s in slopes)
+    found = CellRule(level).weigh(reduce(np.add.outer, lines).ravel(), Pool())[1]
+    assert found == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize("height", [0.01, 1, 10, 100])
+@pytest.mark.parametrize(("level", "order"), [((3,), 100), ((2, 3), 100), ((1, 1, 1), 50)])
+def test_a_rough_exponent(level, order, height):
+    u = height * np.random.default_rng(0).normal(size=node_count(level))
+    points, weights = dense_rule(level, order)
+    logs = Grids([level]).evaluate(u, points) + np.log(weights)
+    rule = CellRule(level)
+    masses, log_normaliser = rule.weigh(u, Pool())
+    assert log_normaliser == pytest.approx(logsumexp(logs), abs=1e-6)
+    assert rule.independent().weigh(u, Pool())[1] == pytest.approx(logsumexp(logs), abs=1e-8)
+    for coarser in (level, (1,) * len(level), (1,) + (0,) * (len(level) - 1)):
+        expected = bin_stencil(coarser, points, np.exp(logs - logsumexp(logs)))
+        assert_allclose(rule.stencil(coarser, masses), expected, atol=2e-5)
