@@ -8,13 +8,13 @@ import sys
 import time
 from pathlib import Path
 
-from reproduce_beyond import beyond
-from reproduce_convergence import convergence, projection
-from reproduce_methods import methods
 from threadpoolctl import threadpool_limits
 
 from mpimap.backends.solvers import resolve_solver
 from mpimap.frontends.plots.figures import save, style
+from reproduction.convergence import convergence, projection
+from reproduction.methods import methods
+from reproduction.more_columns import beyond
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PARTS = {part.__name__: part for part in (methods, projection, convergence, beyond)}

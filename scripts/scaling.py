@@ -21,8 +21,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from scaling_cases import CASES
-from scaling_plots import draw_speed_ups, draw_timelines
+from scaling_study.cases import CASES
+from scaling_study.plots import draw_speed_ups, draw_timelines
 
 SCRIPTS = Path(__file__).resolve().parent
 DOCS = SCRIPTS.parent / "docs"
@@ -49,11 +49,14 @@ def parse() -> argparse.Namespace:
 
 
 def launch(
-    launcher: list[str], script: str, name: str, factor: float, folder: Path, *more: object
+    launcher: list[str], module: str, name: str, factor: float, folder: Path, *more: object
 ) -> Any:
-    print(*launcher, script, name, file=sys.stderr)
+    print(*launcher, module, name, file=sys.stderr)
     result = folder / "result.json"
-    command = [*launcher, sys.executable, SCRIPTS / script, name, factor, folder, result, *more]
+    # Set on each rank, since some launchers keep the environment from other nodes.
+    path = os.pathsep.join(filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")]))
+    program = ["env", f"PYTHONPATH={path}", sys.executable, "-m", f"scaling_study.{module}"]
+    command = [*launcher, *program, name, factor, folder, result, *more]
     # One rank would otherwise parse on all cores, and be no baseline.
     threads = {"POLARS_MAX_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     subprocess.run(list(map(str, command)), check=True, env=os.environ | threads)
@@ -63,7 +66,7 @@ def launch(
 def conduct(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
     def measure(name: str, ranks: int, factor: float) -> Run:
         launcher = [*shlex.split(options.launcher), str(ranks)]
-        return launch(launcher, "scaling_trace.py", name, options.rows * factor, folder)
+        return launch(launcher, "timed_fit", name, options.rows * factor, folder)
 
     most = options.most_ranks
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
@@ -75,7 +78,7 @@ def conduct(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         if CASES[name].predicted and options.predict and not options.weak:
             constants = json.dumps(runs[-1]["network"])
             study["predicted"][name] = launch(
-                [], "scaling_model.py", name, options.rows, folder, constants, *options.predict
+                [], "prediction", name, options.rows, folder, constants, *options.predict
             )
     if options.stream:
         study["stream"] = [study["measured"]["stream3"][-1]]

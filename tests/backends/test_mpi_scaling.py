@@ -11,12 +11,11 @@ SCRIPTS = TESTS.parent / "scripts"
 
 
 def test_predictions_follow_amdahls_law(monkeypatch):
-    monkeypatch.syspath_prepend(SCRIPTS)
-    import scaling_model
-    from scaling_model import Actor, Network, summary
+    from scaling_study import prediction
+    from scaling_study.prediction import Actor, Network, summary
 
     clock = [0.0]
-    monkeypatch.setattr(scaling_model, "time", SimpleNamespace(process_time=lambda: clock[0]))
+    monkeypatch.setattr(prediction, "time", SimpleNamespace(process_time=lambda: clock[0]))
 
     def spend(seconds):
         clock[0] += seconds
@@ -48,7 +47,6 @@ def test_predictions_follow_amdahls_law(monkeypatch):
 
 def test_tables_go_into_the_docs_and_nothing_else_changes(monkeypatch, tmp_path):
     pytest.importorskip("matplotlib")
-    monkeypatch.syspath_prepend(SCRIPTS)
     import scaling
 
     monkeypatch.setattr(scaling, "DOCS", tmp_path)

@@ -1,4 +1,4 @@
-"""Bands and intervals against sampling theory. scripts/bench_coverage.py measures more widely."""
+"""Bands and intervals against sampling theory. scripts/bench/coverage.py measures more widely."""
 
 from functools import cache
 

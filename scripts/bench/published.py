@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bench_tools import best_seconds, in_new_process, peak_megabytes, print_header, print_row
 
 import mpimap
+from bench.tools import best_seconds, in_new_process, peak_megabytes, print_header, print_row
 from mpimap.arrays import Floats
 
-DATA = Path(__file__).resolve().parents[1] / "tests" / "data"
+DATA = Path(__file__).resolve().parents[2] / "tests" / "data"
 METHODS = ("combination", "opticom", "sparse", "full")
 ROWS = 10_000_000
 LEVEL = 5
@@ -95,7 +95,3 @@ def main() -> None:
     options = parser.parse_args()
     for part in [options.part] if options.part else parts:
         parts[part](options.repeats)
-
-
-if __name__ == "__main__":
-    main()

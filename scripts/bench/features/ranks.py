@@ -3,11 +3,11 @@
 import sys
 import time
 
-from bench_features_tools import Size, make_rows
 from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 import mpimap
+from bench.features.tools import Size, make_rows
 
 
 def main() -> None:
@@ -21,7 +21,3 @@ def main() -> None:
         estimator.fit(own)
     if comm.rank == 0:
         print(time.perf_counter() - start)
-
-
-if __name__ == "__main__":
-    main()

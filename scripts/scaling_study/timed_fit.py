@@ -1,4 +1,4 @@
-"""One timed fit on the launched ranks: `scaling_trace.py CASE FACTOR FOLDER RESULT.json`."""
+"""One timed fit on the launched ranks. The arguments are CASE FACTOR FOLDER RESULT.json."""
 
 import json
 import sys
@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from bench_tools import peak_megabytes
-from scaling_cases import CASES, forget_tables
 
+from bench.tools import peak_megabytes
 from mpimap.backends.journal import Journal
 from mpimap.backends.mpi import MPIPool, launched_pool
 from mpimap.backends.pool import Pool
+from scaling_study.cases import CASES, forget_tables
 
 _VISIBLE_SECONDS = 1e-3  # shorter waits count in the sums, but are not drawn
 

@@ -1,13 +1,13 @@
 """The comparison in 4, 6 and 10 dimensions, where a known density replaces the full grid."""
 
 import numpy as np
-from known import KNOWN, draw, tree
 from matplotlib.figure import Figure
-from reproduce_tools import Findings, compare_rows, require_order
 
+from bench.known import KNOWN, draw, tree
 from mpimap.frontends.plots.comparison import draw_by_level
 from mpimap.settings import Settings
 from mpimap.studies.comparison import METHODS, Entry
+from reproduction.findings import Findings, compare_rows, require_order
 
 CASES = [
     ("4-D tree", tree(4), "uniform", range(2, 4)),

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-import peers
-from bench_tools import best_seconds, timed
 
+from bench.peers import classical
+from bench.tools import best_seconds, timed
 from mpimap.arrays import Floats
 
-CACHE = Path(__file__).resolve().parents[1] / "results" / "peers"
+CACHE = Path(__file__).resolve().parents[3] / "results" / "peers"
 MIXTURE = "gaussian_mixture"
 RATE_POINTS = 100_000
 # The other peers evaluate in a time that grows with the training rows.
@@ -34,7 +34,9 @@ class Result:
     rate: float | None  # evaluations per CPU second
 
 
-def assess(case: Case, logpdf: peers.LogDensity, seconds: float, *, slow: bool = False) -> Result:
+def assess(
+    case: Case, logpdf: classical.LogDensity, seconds: float, *, slow: bool = False
+) -> Result:
     """Score a fitted density. A slow one gets few test rows, and no rate."""
     test = case.test[:SLOW_PEER_TEST_ROWS] if slow else case.test
     scores, _ = timed(logpdf, test)
@@ -47,11 +49,11 @@ def assess(case: Case, logpdf: peers.LogDensity, seconds: float, *, slow: bool =
 
 def peer_result(case: Case, peer: str, *, afresh: bool = False) -> Result:
     """A peer's result, from the cache unless the rows or the peers' code have changed."""
-    inputs = case.train.tobytes() + case.test.tobytes() + Path(peers.__file__).read_bytes()
+    inputs = case.train.tobytes() + case.test.tobytes() + Path(classical.__file__).read_bytes()
     path = CACHE / f"{case.name}-{peer}-{hashlib.sha256(inputs).hexdigest()[:12]}.json"
     if path.exists() and not afresh:
         return Result(**json.loads(path.read_text()))
-    result = assess(case, *timed(peers.PEERS[peer], case.train), slow=peer != MIXTURE)
+    result = assess(case, *timed(classical.PEERS[peer], case.train), slow=peer != MIXTURE)
     CACHE.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(asdict(result)))
     return result

@@ -1,4 +1,4 @@
-"""Densities with an exact, normalised log density and an exact sampler."""
+"""Ways to build a density with an exact, normalised log density and an exact sampler."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -134,43 +134,98 @@ def tree(dimension: int) -> Known:
     return sequential(lambda x: stats.norm(), *[column] * (dimension - 1))
 
 
-KNOWN = {
-    "banana_2d": sequential(lambda x: stats.norm(), lambda x: stats.norm(x[0] ** 2, 0.4)),
-    "ring_2d": ring(),
-    "edge_2d": sequential(lambda x: stats.expon(), lambda x: stats.norm(np.log1p(x[0]), 0.5)),
-    "torus_2d": torus(),
-    "funnel_3d": sequential(
-        lambda x: stats.norm(0, 1.5), *[lambda x: stats.norm(0, np.exp(x[0] / 2))] * 2
-    ),
-    # Dirichlet(2, 3, 2, 1): the density jumps to zero on an oblique face.
-    "simplex_3d": sequential(
-        lambda x: stats.beta(2, 6),
-        lambda x: stats.beta(3, 3, scale=1 - x.sum(0)),
-        lambda x: stats.beta(2, 1, scale=1 - x.sum(0)),
-    ),
-    "gaussians_4d": gaussians(),
-    "student_4d": from_scipy(stats.multivariate_t(shape=decaying_correlation(4, 0.6), df=3)),
-    "copula_5d": clayton(
-        1.5,
-        [
-            stats.gamma(2),
-            stats.lognorm(0.7),
-            stats.beta(2, 5),
-            stats.weibull_min(1.5),
-            stats.gumbel_r(),
-        ],
-    ),
-    "chain_6d": sequential(
-        lambda x: stats.norm(), *[lambda x: stats.norm(1.5 * np.sin(1.5 * x[-1]), 0.5)] * 5
-    ),
-    "volatility_8d": sequential(
-        lambda x: stats.norm(), *[lambda x: stats.norm(0.4 * x[-1], np.hypot(0.6, x[-1] / 2))] * 7
-    ),
-    "tree_10d": tree(10),
-}
+def chain(dimension: int, link: Callable[[Floats], Any]) -> Known:
+    """A unit normal column, and then each column's law given the one before it."""
+    return sequential(lambda x: stats.norm(), *[lambda x: link(x[-1])] * (dimension - 1))
 
 
-def draw(known: Known, train_rows: int, test_rows: int) -> tuple[Floats, Floats]:
-    """Seeded, independent training and test rows."""
-    for_train, for_test = np.random.default_rng(0).spawn(2)
-    return known.sample(train_rows, for_train), known.sample(test_rows, for_test)
+def twisted(plain: Known, rate: float) -> Known:
+    """Each point of a plane turned about the origin by rate × r² radians, which keeps areas."""
+
+    def turn(x: Floats, rate: float) -> Floats:
+        point = (x[:, 0] + 1j * x[:, 1]) * np.exp(1j * rate * np.square(x).sum(1))
+        return np.column_stack([point.real, point.imag])
+
+    return Known(
+        2, lambda n, rng: turn(plain.sample(n, rng), rate), lambda x: plain.logpdf(turn(x, -rate))
+    )
+
+
+def rotated(plain: Known, seed: int) -> Known:
+    """Under a fixed random rotation, so that no structure lies along the columns."""
+    normal = np.random.default_rng(seed).normal(size=(plain.dimension, plain.dimension))
+    axes, triangle = np.linalg.qr(normal)
+    axes *= np.sign(np.diag(triangle))  # LAPACK is free to choose these signs
+    return Known(
+        plain.dimension,
+        lambda n, rng: plain.sample(n, rng) @ axes,
+        lambda x: plain.logpdf(x @ axes.T),
+    )
+
+
+@dataclass(frozen=True)
+class _Wells:
+    """An angle that lies in the first of two wells with probability `share`."""
+
+    share: Floats | float
+    first: Any
+    second: Any
+
+    def rvs(self, size: int, random_state: np.random.Generator) -> Floats:
+        draws = [law.rvs(size=size, random_state=random_state) for law in (self.first, self.second)]
+        return np.where(random_state.random(size) < self.share, *draws)
+
+    def logpdf(self, x: Floats) -> Floats:
+        return np.log(self.share * self.first.pdf(x) + (1 - self.share) * self.second.pdf(x))
+
+
+def dihedrals(dimension: int, gauche: float, sharpness: float) -> Known:
+    """A chain of angles, each with a well across the seam and one near `gauche`.
+
+    The angle before it moves both wells, and shifts mass between them.
+    """
+
+    def angle(before: Floats | float) -> _Wells:
+        return _Wells(
+            0.5 + 0.35 * np.cos(before - 1),
+            stats.vonmises(sharpness, np.pi + 0.6 * np.sin(before)),
+            stats.vonmises(sharpness / 2, gauche + 0.5 * np.cos(2 * before)),
+        )
+
+    angles = sequential(lambda x: angle(0.0), *[lambda x: angle(x[-1])] * (dimension - 1))
+    options = {"bounds": [(-np.pi, np.pi)] * dimension, "periodic": list(range(dimension))}
+    return replace(angles, options=options)
+
+
+def loop(dimension: int, curve: Callable[[Floats], Floats], width: float) -> Known:
+    """A product of terms in each column and the next, the last joined to the first.
+
+    A term is a ridge of round Gaussian bumps along `curve`. Once a bump is picked in every term,
+    the columns are independent normals, so the normaliser and the draws are exact.
+    """
+    along = np.linspace(-2, 2, 9)
+    across = curve(along)
+    # The integral over a column of bump i of the term before it, times bump j of its own.
+    overlap = stats.norm.pdf(across[:, None], along, width * 2**0.5)
+    log_total = np.log(np.trace(np.linalg.matrix_power(overlap, dimension)))
+
+    def sample(n: int, rng: np.random.Generator) -> Floats:
+        picks = np.indices([len(along)] * dimension).reshape(dimension, -1).T
+        masses = overlap[np.roll(picks, 1, 1), picks].prod(1)
+        centres = (across[np.roll(picks, 1, 1)] + along[picks]) / 2
+        return rng.normal(rng.choice(centres, n, p=masses / masses.sum()), width / 2**0.5)
+
+    def logpdf(x: Floats) -> Floats:
+        total = np.full(len(x), -log_total - dimension * np.log(2 * np.pi * width**2))
+        for own, following in zip(x.T, np.roll(x.T, -1, 0), strict=True):
+            squares = (own - along[:, None]) ** 2 + (following - across[:, None]) ** 2
+            total += logsumexp(squares / (-2 * width**2), 0)
+        return total
+
+    return Known(dimension, sample, logpdf)
+
+
+def braid(dimension: int, link: Callable[[Floats, Floats], Any]) -> Known:
+    """Two unit normal columns, and then each column's law given the two before it."""
+    later = [lambda x: link(x[-2], x[-1])] * (dimension - 2)
+    return sequential(*[lambda x: stats.norm()] * 2, *later)

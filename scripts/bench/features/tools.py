@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars
-from bench_tools import print_header, print_row
 
+from bench.tools import print_header, print_row
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 

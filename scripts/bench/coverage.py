@@ -7,11 +7,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from bench_tools import print_header, print_row
-from known import KNOWN, Known, from_scipy, sequential
 from scipy import signal, stats
 
 import mpimap
+from bench.known import KNOWN, Known, from_scipy, sequential
+from bench.tools import print_header, print_row
 from mpimap.arrays import Floats
 
 Rows = tuple[Floats, Floats | None]  # with their weights
@@ -162,7 +162,3 @@ def main() -> None:
         drawn, base = case.draw.__name__.replace("_", " "), case.options.get("base", "auto")
         print_row(case.law, f"{case.rows:,}", drawn, base, len(seeds), *cells)
     print_row("mean", *[""] * 4, *(f"{mean:.1f}" for mean in np.mean(means, 0)))
-
-
-if __name__ == "__main__":
-    main()

@@ -7,16 +7,15 @@ import argparse
 import signal
 from typing import Any
 
-import cases
-import known
 import numpy as np
-from bench_tools import best_seconds, in_new_process, peak_megabytes, print_header, print_row, timed
-from peer_results import MIXTURE, Case, Result, assess, peer_result
-from peers import PEERS
 from scipy.stats import gmean
-from total_mass import total_mass
 
 import mpimap
+from bench import known, public_tables
+from bench.accuracy.results import MIXTURE, Case, Result, assess, peer_result
+from bench.accuracy.total_mass import total_mass
+from bench.peers.classical import PEERS
+from bench.tools import best_seconds, in_new_process, peak_megabytes, print_header, print_row, timed
 from mpimap.arrays import Floats
 
 SAMPLED_ROWS = 1_000_000
@@ -54,8 +53,10 @@ def bench_real(options: argparse.Namespace) -> None:
         *("evaluations/s", "mixture's", "samples/s"),
     )
     margins, pairs, sampling = [], [], []
-    for name in options.names or (cases.OTHER_CASES if options.other else cases.CASES):
-        case = Case(name, *cases.load(name))
+    for name in options.names or (
+        public_tables.OTHER_CASES if options.other else public_tables.CASES
+    ):
+        case = Case(name, *public_tables.load(name))
         density, ours = run_mpimap(case)
         samples = SAMPLED_ROWS / best_seconds(density.sample, SAMPLED_ROWS, repeats=2)
         mixture = peer_result(case, MIXTURE, afresh=not options.reuse_times)
@@ -173,7 +174,12 @@ def main() -> None:
         command.set_defaults(run=run, available=available)
         return command
 
-    real = add("real", bench_real, cases.CASES | cases.OTHER_CASES, "scores on public tables")
+    real = add(
+        "real",
+        bench_real,
+        public_tables.CASES | public_tables.OTHER_CASES,
+        "scores on public tables",
+    )
     exact = add("known", bench_known, known.KNOWN, "KL errors and integrals on known densities")
     large = add("large", bench_large, LARGE, "time and memory on many rows or columns")
     for command in (real, exact):
@@ -191,7 +197,3 @@ def main() -> None:
         if name not in options.available:
             parser.error(f"no case {name!r}; choose from {', '.join(options.available)}")
     options.run(options)
-
-
-if __name__ == "__main__":
-    main()

@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from bench_features_python import fit, fresh, plot
-from bench_features_tools import (
+from scipy.special import expit
+
+from bench.features.library import fit, fresh, plot
+from bench.features.tools import (
     Bench,
     Size,
     Timing,
@@ -17,9 +19,7 @@ from bench_features_tools import (
     time_call,
     time_command,
 )
-from bench_tools import print_header, print_row
-from scipy.special import expit
-
+from bench.tools import print_header, print_row
 from mpimap.arrays import Floats
 
 LEVEL = 5
@@ -68,7 +68,7 @@ def growth(bench: Bench) -> None:
 
 def _sgpp(bench: Bench, python: Path, rows: Floats) -> list[Timing]:
     np.save(path := bench.folder / "rows.npy", rows)
-    script = Path(__file__).with_name("bench_features_sgpp.py")
+    script = Path(__file__).parents[1] / "peers" / "sgpp_program.py"
     job = time_command(["env", "OMP_NUM_THREADS=1", python, script, path, LEVEL], _SGPP_LIMIT)
     return [Timing(float(word)) for word in job.result.split()] if job.finished else []
 

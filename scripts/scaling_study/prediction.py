@@ -1,4 +1,4 @@
-"""Predicted times on many ranks: `scaling_model.py CASE FACTOR FOLDER RESULT.json ...`.
+"""Predicted times on many ranks: `-m scaling_study.prediction CASE FACTOR FOLDER RESULT.json ...`.
 
 A fit runs once on one rank, and every collective result goes on a tape. The answers do not depend
 on the number of ranks, so one process can then play rank r of P: it does that rank's real work,
@@ -19,12 +19,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from scaling_cases import CASES, Case, Generated, forget_tables
-
 from mpimap.arrays import Floats
 from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool, dearest_first
 from mpimap.io.source import Chunk
+from scaling_study.cases import CASES, Case, Generated, forget_tables
 
 
 @dataclass(frozen=True)

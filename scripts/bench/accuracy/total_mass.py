@@ -1,9 +1,10 @@
 """The integral of a fitted density, by importance sampling that uses only its `logpdf`."""
 
 import numpy as np
-from known import Known, from_scipy
-from peers import LogDensity
 from scipy import stats
+
+from bench.known import Known, from_scipy
+from bench.peers.classical import LogDensity
 
 BATCH = 50_000
 FEWEST_BATCHES, MOST_BATCHES = 40, 1000

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
-from reproduce_methods import DATA
-from reproduce_tools import Findings
 from scipy import stats
 
 import mpimap
 from mpimap.arrays import Floats
+from reproduction.findings import Findings
+from reproduction.methods import DATA
 
 # For each level from 3: L1 and L2 as published, then from an independent solver.
 PROJECTIONS = {

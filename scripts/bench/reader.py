@@ -1,6 +1,6 @@
 """Time the text reader beside Polars alone, on generated files.
 
-    python scripts/bench_read.py --megabytes 1000
+    python scripts/benchmark.py reader --megabytes 1000
 
 Each measurement runs in a fresh process, so that its peak memory is its own. Imports are not timed.
 """
@@ -91,7 +91,3 @@ def main() -> None:
         write(path, "csv", options.columns, 300)
         seconds, *_ = pool.apply(measure, (mpimap_reader, path, options.repeats))
         print(f"opening and reading 300 rows: {1000 * seconds:.1f} ms")
-
-
-if __name__ == "__main__":
-    main()

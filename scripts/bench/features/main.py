@@ -1,7 +1,7 @@
 """Time every feature beside its fastest peer, as Markdown tables.
 
     python -m venv sgpp && sgpp/bin/pip install "numpy==1.26.*" pysgpp
-    python scripts/bench_features.py --sgpp sgpp/bin/python
+    python scripts/benchmark.py features --sgpp sgpp/bin/python
 
 Times are wall seconds with one BLAS thread, so use a quiet machine. A ratio is mpimap's time over
 the peer's: below 1, mpimap is faster. ">" and "<" mark work that was stopped at its time limit.
@@ -14,11 +14,10 @@ import warnings
 from itertools import product
 from pathlib import Path
 
-import bench_features_commands as commands
-import bench_features_growth as growth
-import bench_features_python as python
-from bench_features_tools import Bench, Size
 from threadpoolctl import threadpool_limits
+
+from bench.features import commands, growth, library
+from bench.features.tools import Bench, Size
 
 PARTS = ("python", "commands", "startup", "growth", "sgpp")
 ROWS, COLUMNS = (100, 10**4, 10**7), (1, 2, 3, 6, 12)
@@ -58,19 +57,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(options.limit, options.patience, Path(folder))
         parts = {
-            "python": lambda: python.run(bench, sizes or PYTHON_SIZES),
+            "python": lambda: library.run(bench, sizes or PYTHON_SIZES),
             "commands": lambda: commands.run(bench, sizes or COMMAND_SIZES),
             "startup": lambda: commands.startup(bench),
             "growth": lambda: growth.growth(bench),
             "sgpp": lambda: growth.published(bench, options.sgpp, options.sgpp_rows),
         }
-        python.warm_up(bench.folder)
+        library.warm_up(bench.folder)
         with threadpool_limits(1):
             for part in options.parts:
                 parts[part]()
         bench.print_worst()
     print(f"\nThis took {time.perf_counter() - start:.0f} s.")
-
-
-if __name__ == "__main__":
-    main()

@@ -11,9 +11,14 @@ from typing import Any
 import getdist
 import getdist.plots
 import numpy as np
-import peers
 import polars
-from bench_features_tools import (
+from KDEpy import FFTKDE
+from matplotlib import pyplot
+from scipy.stats import gaussian_kde
+from sklearn.mixture import GaussianMixture
+
+import mpimap
+from bench.features.tools import (
     Bench,
     Size,
     Work,
@@ -22,12 +27,7 @@ from bench_features_tools import (
     time_call,
     write_rows,
 )
-from KDEpy import FFTKDE
-from matplotlib import pyplot
-from scipy.stats import gaussian_kde
-from sklearn.mixture import GaussianMixture
-
-import mpimap
+from bench.peers import classical
 from mpimap.arrays import Floats
 from mpimap.frontends.plots.corner import corner
 from mpimap.frontends.plots.figures import save
@@ -156,7 +156,7 @@ def measure(bench: Bench, size: Size) -> dict[str, str]:
     ours = time_call(lambda: fit(rows), bench.limit)
     cells = {"default fit": str(ours)}
     if ours.finished:
-        peer = time_call(lambda: peers.gaussian_mixture(rows), bench.peer_limit(ours))
+        peer = time_call(lambda: classical.gaussian_mixture(rows), bench.peer_limit(ours))
         cells["default fit"] += (
             f" ({bench.ratio('default fit', size, ours, 'mixture', peer)} mixture)"
         )

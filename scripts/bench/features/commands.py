@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench_features_tools import (
+from bench.features.tools import (
     PROGRAMS,
     Bench,
     Size,
@@ -14,17 +14,17 @@ from bench_features_tools import (
     time_command,
     write_rows,
 )
-from bench_tools import print_header, print_row
+from bench.tools import print_header, print_row
 
 MPIMAP = PROGRAMS / "mpimap"
 TWO_RANKS = (PROGRAMS / "mpiexec", "-n", 2)
-SCRIPTS = Path(__file__).resolve().parent
+SCRIPTS = Path(__file__).resolve().parents[2]
 FAITHFUL = SCRIPTS.parent / "tests" / "data" / "faithful.csv"
 
 
 def _python_fit(size: Size, limit: float) -> Timing:
     job = time_command(
-        [*TWO_RANKS, sys.executable, SCRIPTS / "bench_features_ranks.py", *size], limit
+        [*TWO_RANKS, sys.executable, SCRIPTS / "benchmark.py", "ranks", *size], limit
     )
     return Timing(float(job.result)) if job.finished else job
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from reproduce_tools import Findings, compare_rows, require_order
 
 from mpimap.frontends.plots.comparison import draw_by_level
 from mpimap.settings import Settings
 from mpimap.studies.comparison import METHODS, Comparison, Entry
+from reproduction.findings import Findings, compare_rows, require_order
 
-DATA = Path(__file__).resolve().parents[1] / "tests" / "data"
+DATA = Path(__file__).resolve().parents[2] / "tests" / "data"
 FILES = {"2-D": ("bimodal_2d.csv", range(2, 7)), "3-D": ("correlated_3d.csv", range(2, 6))}
 PUBLISHED_PERCENT = {
     ("2-D", "best_component"): "19 6.0 3.6 1.4 1.7",

@@ -1,0 +1,1 @@
+"""How close default fits come to the truth, beside the peers."""

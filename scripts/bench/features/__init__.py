@@ -1,0 +1,1 @@
+"""The time that each feature takes, beside its fastest peer."""
