@@ -8,7 +8,10 @@ from scipy import stats
 from mpimap import Density
 from mpimap.grids.levels import node_shape
 from mpimap.measures.columns import Column
-from mpimap.measures.student.blend import Base, Chart
+from mpimap.measures.kinds import Continuous, Periodic
+from mpimap.measures.product import Product
+from mpimap.measures.student.blend import Blend
+from mpimap.measures.student.chart import Chart
 from mpimap.measures.student.mixture import Mixture
 from mpimap.measures.warp import Warp
 from mpimap.model.model import Model
@@ -21,11 +24,11 @@ PLAIN, ANGLE = Warp.line(0, 1), Warp.line(0, 360, -np.pi, np.pi)
 
 def open_column(name):
     knots, values = np.array([-4.0, 0, 4]), np.array([0.02, 0.5, 0.98])
-    return Column(name, -np.inf, np.inf, False, Warp(knots, values, np.r_[0.03, 0.2, 0.03], True))
+    return Column(name, Continuous(), Warp(knots, values, np.r_[0.03, 0.2, 0.03], True))
 
 
 def closed_column(name, low=0.0, high=1.0, periodic=False):
-    return Column(name, low, high, periodic, Warp.line(low, high))
+    return Column(name, (Periodic if periodic else Continuous)(low, high), Warp.line(low, high))
 
 
 def students(weights, means, scales, dof, circular=None, poles=None):
@@ -66,18 +69,18 @@ def by_quadrature(model, count):
 def student():
     """Student's distribution with MEAN, SCALE and DOF."""
     chart = Chart((PLAIN,) * 3, students([1], [MEAN], [SCALE], DOF))
-    base = Base(tuple(map(open_column, "abc")), 1e-30, (chart,))
+    base = Blend(tuple(map(open_column, "abc")), 1e-30, (chart,))
     return Density(model_of(base, {(1, 0, 0): np.zeros_like}), {})
 
 
 def exponentials(rates, guided=False, level=2):
     """Independent columns on the unit cube, each proportional to exp(−rate · x)."""
     d = len(rates)
-    base, guide = Base(tuple(closed_column(f"x{k}") for k in range(d))), None
+    base, guide = Product(tuple(closed_column(f"x{k}") for k in range(d))), None
     if guided:
         widths = np.diag(np.array(rates, float) ** -2)
         mixture = students([0.75], [1 / np.array(rates)], [widths], 4)
-        guide = Base(base.columns, 0.25, (Chart((PLAIN,) * d, mixture),))
+        guide = Blend(base.columns, 0.25, (Chart((PLAIN,) * d, mixture),))
     parts = {
         tuple(level * (axis == k) for axis in range(d)): lambda t, rate=rate: -rate * t
         for k, rate in enumerate(rates)
@@ -108,12 +111,12 @@ def awkward():
         (0, 2, 2): lambda s, t: 0.5 * s * t,
         (0, 0, 4): lambda t: 0.3 * np.cos(9 * t),
     }
-    return by_quadrature(model_of(Base(columns, 0.05, charts), parts), 96)
+    return by_quadrature(model_of(Blend(columns, 0.05, charts), parts), 96)
 
 
 def peaked():
     """A uniform base under a u that changes by about 10 across a cell."""
-    base = Base((closed_column("a"), closed_column("b", -1.0, 1.0), closed_column("c")))
+    base = Product((closed_column("a"), closed_column("b", -1.0, 1.0), closed_column("c")))
     parts = {
         (3, 2, 0): lambda s, t: -25 * (s - t) ** 2,
         (0, 2, 3): lambda s, t: -20 * (s + t - 1) ** 2 + 3 * t,

@@ -8,13 +8,19 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 LAYERS = [
-    {"errors", "arrays", "settings"},
-    {"grids"},
+    {"errors", "arrays", "trees", "settings"},
     {"backends"},
+    {"grids"},
+    {"quadrature"},
+    {"solve"},
+    {"measures"},
     {"model"},
     {"io"},
+    {"data"},
     {"queries"},
-    {"fitting"},
+    {"selection"},
+    {"fit"},
+    {"studies"},
     {"frontends"},
     # The package's public names and `python -m mpimap` stand on everything else.
     {"__init__", "__main__"},
@@ -61,7 +67,7 @@ def test_imports_point_down():
     "source",
     [
         "import mpimap.fit.pipeline",
-        "from mpimap import fitting",
+        "from mpimap import fit",
         "from mpimap import Density",
         "from ..io import source",
         "def late():\n    from .. import queries",
@@ -69,6 +75,17 @@ def test_imports_point_down():
 )
 def test_an_upward_import_is_noticed(source):
     assert len(list(upward_imports(Path("mpimap/model/example.py"), source))) == 1
+
+
+def test_only_the_mixtures_folder_knows_its_parts():
+    """Others build it, or read it from a file, and then see only the measure's protocol."""
+    outside = {
+        name.rpartition(".")[0]
+        for path, source in SOURCES.items()
+        for name in imported_names(path, source)
+        if name.startswith("mpimap.measures.student") and "student" not in path.parts
+    }
+    assert outside == {"mpimap.measures.student.blend", "mpimap.measures.student.ensemble"}
 
 
 @pytest.mark.parametrize("library", ["mpi4py", "petsc4py"])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from mpimap.backends.compiled import kernel
 from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
 from mpimap.io.source import Bounds, Chunk, Source
-from mpimap.measures.columns import wrap
+from mpimap.measures.kinds import Continuous, Kind, Periodic, wrapped
 from mpimap.settings import MAX_COLUMNS
 
 _LARGEST = 1e150  # differences of values, and their reciprocals, must stay finite
@@ -49,6 +50,15 @@ class Domain:
                 raise InputError(f"the periodic column {name!r} needs both of its bounds")
         return cls(source.names, low, high, circles)
 
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        """A periodic column counts as continuous until its period is known."""
+        supports = zip(self.periodic, self.low.tolist(), self.high.tolist(), strict=True)
+        return tuple(
+            (Periodic if periodic and math.isfinite(low) else Continuous)(low, high)
+            for periodic, low, high in supports
+        )
+
     @property
     def closed(self) -> bool:
         return bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
@@ -72,11 +82,7 @@ class Domain:
 
     def wrapped(self, points: Floats) -> Floats:
         """(dimension, count) points with each periodic column inside its bounds."""
-        axes = np.flatnonzero(self.periodic & np.isfinite(self.low))
-        points = points.copy() if len(axes) else points
-        for axis in axes:
-            points[axis] = wrap(points[axis], self.low[axis], self.high[axis])
-        return points
+        return wrapped(self.kinds, points)
 
 
 @kernel

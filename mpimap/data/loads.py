@@ -12,7 +12,7 @@ from mpimap.data.ties import Steps, spread
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.measures.columns import to_unit
-from mpimap.measures.student.blend import Base
+from mpimap.measures.measure import Measure
 
 _BLOCK_VALUES = 2**16  # they stay in the cache from one array operation to the next
 
@@ -20,7 +20,7 @@ _BLOCK_VALUES = 2**16  # they stay in the cache from one array operation to the 
 def bin_rows(
     source: Source,
     domain: Domain,
-    base: Base,
+    base: Measure,
     grids: Grids,
     steps: list[Steps | None],
     seed: int,

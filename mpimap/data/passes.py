@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints
+from mpimap.arrays import Floats, Ints, kish_of_sums
 from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Batch, Domain, checked_batches
@@ -53,8 +53,7 @@ class Tally:
 
     @property
     def effective_rows(self) -> float:
-        """Kish's."""
-        return float(self.sums[1] ** 2 / self.sums[2])
+        return kish_of_sums(*self.sums[1:])
 
     def prior_rows(self, source: Source) -> float:
         """The n of α/n. Weights count rows, but the scale of log-weights means nothing."""

@@ -10,26 +10,14 @@ from mpimap.data.order import correlation_length
 from mpimap.data.survey import Survey
 from mpimap.data.ties import Steps, copies_by_chance, find_steps, spread
 from mpimap.errors import InputError
+from mpimap.measures.folds import FEWEST_ROWS, FOLDS, Folded
 
-FOLDS = 5
-_FEWEST_ROWS = 5
 _MOST_HELD_OUT = 30_000
 
 
 @dataclass(frozen=True)
-class Sample:
-    """In a random order, so that any run of rows is a fair batch."""
-
-    points: Floats  # (dimension, count)
-    weights: Floats  # they sum to Kish's effective number of rows
-    folds: Ints  # each row's, or FOLDS for a row that is never held out
+class Sample(Folded):
     steps: list[Steps | None]
-    redundancy: float  # how many neighbouring rows of a chain tell as much as one independent row
-
-    @property
-    def size(self) -> float:
-        """The number of independent rows that these are worth."""
-        return max(float(self.weights.sum()) / self.redundancy, _FEWEST_ROWS)
 
 
 def lexical_order(points: Floats) -> Ints:
@@ -79,7 +67,7 @@ def _refuse_degenerate(points: Floats, names: tuple[str, ...], label: str) -> No
 
 def _refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
     d, rows = len(found.points), found.tally.rows
-    least = max(d + 2, _FEWEST_ROWS)
+    least = max(d + 2, FEWEST_ROWS)
     shape = f"{rows} sample{'s' * (rows != 1)} in {d} column{'s' * (d != 1)}"
     if count < least:
         raise InputError(
@@ -125,4 +113,4 @@ def prepare(found: Survey, domain: Domain, label: str, seed: int) -> Sample:
     _refuse_few(len(weights), weights.sum(), found, label)
     points = spread(points, steps, domain, np.arange(len(weights)), seed)
     folds, order = _fold_numbers(blocks, weights, rng), rng.permutation(len(weights))
-    return Sample(points.take(order, 1), weights[order], folds[order], steps, redundancy)
+    return Sample(points.take(order, 1), weights[order], folds[order], redundancy, steps)

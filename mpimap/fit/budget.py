@@ -15,7 +15,6 @@ from mpimap.grids.levels import (
 from mpimap.grids.prior import MAX_BASIS_LEVEL
 from mpimap.settings import MAX_LEVEL, Settings
 
-_MOST_CELL_WORK = 3e8
 _MOST_GRIDS = 2000
 
 
@@ -25,19 +24,6 @@ def solve_gigabytes(level: Level) -> float:
     nodes, separator = math.prod(shape), math.prod(shape[:-1])
     fill = nodes * min(separator, 60) + 12 * separator * nodes / shape[max(len(shape) - 2, 0)]
     return (60 * 3 ** len(shape) * nodes + 8 * min(fill, nodes * separator)) / 1e9
-
-
-def cell_work(level: Level) -> int:
-    """About the lines along which a cell rule on this grid integrates, at most."""
-    return 2 ** sum(level) * 6 ** (len(node_shape(level)) - 1)
-
-
-def cell_rule_fits(level: Level, memory: float) -> bool:
-    """It does not depend on the number of ranks, because the answer must not."""
-    shape = node_shape(level)
-    # Three stencils, and for opticom each component's values at every node.
-    gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 700 * math.prod(shape)) / 1e9
-    return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= 6
 
 
 def scheme(dimension: int, level: int, settings: Settings, kind: str) -> list[Level]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from mpimap import __version__
 from mpimap.arrays import Floats
 from mpimap.backends.journal import Journal
-from mpimap.backends.memo import Memo, Step
+from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
 from mpimap.data.passes import Bookmark, Bookmarked, Tally
@@ -23,7 +23,8 @@ from mpimap.io.checkpoint import Identified, read_checkpoint, remove_drafts, wri
 from mpimap.io.memory import ArraySource
 from mpimap.io.source import Source
 from mpimap.settings import Settings
-from mpimap.solve.components import Component
+from mpimap.solve.newton import Progress
+from mpimap.solve.problem import Component
 
 PAUSE_SECONDS = 5.0  # the least time between saves of components and steps
 PAUSE_RATIO = 20.0  # and the least in units of one save, which bounds their share of the time
@@ -42,10 +43,9 @@ class Loads:
 class State(Identified):
     bookmark: Bookmark | None = None
     plan: Plan | None = None
-    rounded: list[bool] = field(default_factory=list)  # by column
     loads: Loads | None = None
     components: list[Component] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    progress: Progress | None = None
 
     def holdings(self) -> str:
         mark = self.bookmark
@@ -54,26 +54,9 @@ class State(Identified):
             mark and f"{mark.tally.rows:,} rows of a pass",
             self.loads and "the loads",
             self.components and f"{len(self.components)} component grids",
-            self.steps and f"{len(self.steps)} Newton steps",
+            self.progress and f"{self.progress.steps} Newton steps",
         ]
         return ", ".join(str(item) for item in held if item)
-
-
-def _packed(state: State) -> State:
-    """A record's lists have no gaps, so only the rounded columns' steps are saved."""
-    if not (state.plan and state.plan.sample):
-        return state
-    steps = state.plan.sample.steps
-    sample = replace(state.plan.sample, steps=list(filter(None, steps)))
-    return replace(state, plan=replace(state.plan, sample=sample), rounded=list(map(bool, steps)))
-
-
-def _unpacked(state: State) -> State:
-    if state.plan and state.plan.sample:
-        steps = state.plan.sample.steps
-        saved = iter(steps)
-        steps[:] = [next(saved) if rounded else None for rounded in state.rounded]
-    return state
 
 
 class Checkpoint:
@@ -86,7 +69,7 @@ class Checkpoint:
     def save(self) -> None:
         if self._writes and self._path:
             start, self._unsaved = time.monotonic(), False
-            write_checkpoint(self._path, _packed(self._state))
+            write_checkpoint(self._path, self._state)
             now = time.monotonic()
             self._due = now + max(PAUSE_SECONDS, PAUSE_RATIO * (now - start))
 
@@ -97,7 +80,7 @@ class Checkpoint:
     def _set(self, name: str, value: Any) -> None:
         setattr(self._state, name, value)
         self._unsaved = True
-        if name not in ("components", "steps") or time.monotonic() >= self._due:
+        if name not in ("components", "progress") or time.monotonic() >= self._due:
             self.save()
 
     def memo(self, name: str) -> Memo[Any] | None:
@@ -142,7 +125,7 @@ def checkpointing(
         return
     state = _fresh_state(source, domain, settings, pool)
     if pool.rank == 0:
-        state = _unpacked(read_checkpoint(path, state))
+        state = read_checkpoint(path, state)
         remove_drafts(path)
     state = pool.broadcast(state)
     checkpoint = Checkpoint(path, state, pool)

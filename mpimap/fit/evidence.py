@@ -1,13 +1,16 @@
 """A summary of the weights, without rows, from which a saved model works out its uncertainty."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
+from mpimap.data.sample import Sample
 from mpimap.fit.plan import Plan
-from mpimap.io.stored import Evidence
-from mpimap.measures.columns import to_unit
+from mpimap.grids.prior import Prior
+from mpimap.measures.columns import Column, to_unit
+from mpimap.model.evidence import Evidence, Inflation, freedom_with_tilt
 
 _MOST_ROWS = 2**15
 _ROWS_PER_BIN = 25
@@ -28,15 +31,22 @@ def _binned(unit: Floats, count: int) -> tuple[Ints, Floats]:
     return np.array(bins), marks[:, 1::2]
 
 
-def summarise(plan: Plan) -> Evidence | None:
+def summarise(plan: Plan, prior: Prior, rows: float) -> Evidence:
+    """`rows` is the number of independent rows that all rows are worth."""
     if (sample := plan.sample) is None:
-        return None
+        return Evidence(rows, prior, rows)
+    if plan.bases.tilt:
+        prior = freedom_with_tilt(prior, plan.bases.tilt.prior)
+    inflation = _inflation_by_bin(sample, plan.bases.final.columns)
+    return Evidence(rows, prior, sample.size, sample.redundancy, inflation)
+
+
+def _inflation_by_bin(sample: Sample, columns: Sequence[Column]) -> Inflation | None:
     # The sample's weights have Σw² = Σw, so the inflation of all rows together is 0.
     weights, d = sample.weights[:_MOST_ROWS], len(sample.points)
     if weights.max() < 1.05 * weights.min():
-        none, pairs = np.empty((d, 0)), np.empty((d * (d - 1) // 2, 0, 0))
-        return Evidence(sample.size, sample.redundancy, none, none, none, pairs)
-    unit = to_unit(plan.bases.final.columns, sample.points[:, :_MOST_ROWS])[0]
+        return None
+    unit = to_unit(columns, sample.points[:, :_MOST_ROWS])[0]
     affordable = max(len(weights) // _ROWS_PER_BIN, 1)
     fine, coarse = min(affordable, _SINGLE_BINS), min(int(np.sqrt(2 * affordable)), _PAIR_BINS)
     bins, single_centres = _binned(unit, fine)
@@ -53,4 +63,4 @@ def summarise(plan: Plan) -> Evidence | None:
         for a, b in combinations(range(d), 2)
     ]
     pairs = np.reshape(tables, (len(tables), coarse, coarse))
-    return Evidence(sample.size, sample.redundancy, single_centres, singles, pair_centres, pairs)
+    return Inflation(single_centres, singles, pair_centres, pairs)

@@ -1,7 +1,6 @@
 """A whole fit: plan, bin, solve, normalise and report."""
 
 from dataclasses import asdict
-from typing import Any
 
 from mpimap import __version__
 from mpimap.backends.journal import Journal
@@ -19,9 +18,11 @@ from mpimap.grids.prior import Prior
 from mpimap.io.atomic import PathLike
 from mpimap.io.source import Source
 from mpimap.model.model import Model
+from mpimap.model.report import ComponentReport, Report
 from mpimap.queries.density import Density
 from mpimap.settings import Settings
-from mpimap.solve.methods import Solution, solve
+from mpimap.solve.methods import solve
+from mpimap.solve.problem import Solution
 
 
 def fit(
@@ -48,7 +49,7 @@ def fit(
         loads, tally = binned.values, binned.tally
         rows = tally.prior_rows(source)
         method = "sparse" if settings.method == "auto" else settings.method
-        memos = saved.memo("components"), saved.memo("steps")
+        memos = saved.memo("components"), saved.memo("progress")
         for caution in (1, 4, 16) if settings.alpha else (1, 4, 32, 1024):
             problem = pose(plan, loads, rows, settings, solver, journal, pool, caution)
             solution = solve(
@@ -65,18 +66,25 @@ def fit(
             )
     report = _report(plan, solution, model, problem.prior, tally, rows)
     report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
-    return Density(model, report | {"seconds": journal.seconds()}, summarise(plan))
+    report["seconds"] = journal.seconds()
+    return Density(model, report, summarise(plan, problem.prior, report["effective_rows"]))
 
 
 def _report(
     plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
-) -> dict[str, Any]:
+) -> Report:
     worth, tilt = tally.effective_rows, plan.bases.tilt
     if plan.sample:  # fitting allows for the root of a chain's correlation time; means feel it all
         worth = independent_rows(plan) / plan.sample.redundancy
     components = [
-        {"levels": list(c.level), "coefficient": coefficient, "objective": c.objective}
-        | {"steps": c.steps, "rank": c.rank, "seconds": c.seconds}
+        ComponentReport(
+            levels=list(c.level),
+            coefficient=coefficient,
+            objective=c.objective,
+            steps=c.steps,
+            rank=c.rank,
+            seconds=c.seconds,
+        )
         for c, coefficient in zip(solution.components, solution.coefficients, strict=True)
     ]
     return {
@@ -88,10 +96,10 @@ def _report(
         "alpha": prior.alpha(prior_rows),
         "beta": prior.beta,
         "strength": prior.strength,
-        "tilt": tilt and {"strength": tilt.prior.strength, "beta": tilt.prior.beta},
-        "objective": solution.objective + model.log_normaliser - solution.log_normaliser,
+        "tilt": {"strength": tilt.prior.strength, "beta": tilt.prior.beta} if tilt else None,
+        "objective": solution.objective_with(model.log_normaliser),
         "duality_gap": solution.duality_gap,
-        "converged": True,  # a solve that does not converge raises an error
+        "converged": solution.converged,
         "steps": solution.steps,
         "quadrature": "sampled" if solution.normaliser_error is None else "tensor",
         "normaliser_error": model.normaliser_error,

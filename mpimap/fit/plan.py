@@ -10,11 +10,13 @@ from mpimap.data.domain import Domain
 from mpimap.data.sample import Sample, prepare
 from mpimap.data.survey import Survey, survey
 from mpimap.errors import InputError
-from mpimap.fit.budget import cell_rule_fits, scheme
+from mpimap.fit.budget import scheme
 from mpimap.grids.levels import Level, bounding, node_count
 from mpimap.grids.prior import Ends, Prior
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
+from mpimap.model.report import HeldOut
+from mpimap.quadrature.cell_rule import cell_rule_fits
 from mpimap.selection.bases import Bases, fit_bases, uniform_on
 from mpimap.selection.search import climb_levels, grow
 from mpimap.selection.smoothing import Attempt, Tuner
@@ -34,7 +36,7 @@ class Plan:
     found: Survey | None = None  # None if the settings left nothing to choose
     sample: Sample | None = None
     tuned: Prior | None = None  # for a trial's training rows
-    held_out: dict[str, float] | None = None
+    held_out: HeldOut | None = None
 
     @property
     def grids(self) -> Grids:
@@ -79,7 +81,7 @@ def make_plan(
         tuner = Tuner(trials, settings, found.tally.prior_rows(source), solver, pool)
         best = _search(tuner, ends_of(domain, settings), bases.kind, sample, journal)
     alone = base_alone(trials)
-    held_out = {"base": alone, "final": alone + best.gain}
+    held_out = HeldOut(base=alone, final=alone + best.gain)
     return Plan(domain, bases, best.grids.levels, found, sample, best.prior, held_out)
 
 

@@ -9,20 +9,20 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.loads import bin_rows
 from mpimap.data.passes import Tally
-from mpimap.fit.budget import cell_rule_fits, cell_work
 from mpimap.fit.plan import Plan, ends_of
 from mpimap.grids.levels import bounding, maximal
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.measures.columns import to_unit
+from mpimap.measures.measure import UniformOnCube
 from mpimap.model.model import Model
 from mpimap.model.normaliser import normalised
+from mpimap.quadrature.cell_rule import cell_rule_fits, cell_work
 from mpimap.selection.trial import Weighted, power_of_two
 from mpimap.settings import Settings
-from mpimap.solve.components import Problem
-from mpimap.solve.methods import Solution
-from mpimap.solve.objective import TIGHT
+from mpimap.solve.newton import TIGHT
+from mpimap.solve.problem import Problem, Solution
 
 _STATISTICAL = 1e-4  # a Newton decrement after which j is far nearer its minimum than data can tell
 
@@ -44,7 +44,7 @@ def pose(
     bases, sample = plan.bases, plan.sample
     whole, sampled = bounding(plan.levels), None
     small = settings.level or cell_work(whole) <= 2e6
-    uniform = bases.kind != "mixture"
+    uniform = isinstance(bases.final, UniformOnCube)
     points = np.inf
     if sample and not (uniform and small and cell_rule_fits(whole, settings.memory)):
         with journal.phase("rule", "drawing quadrature points"):
@@ -80,7 +80,7 @@ def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> t
 def independent_rows(plan: Plan) -> float:
     """What all rows are worth, if those outside the sample are like those in it."""
     assert plan.found and plan.sample
-    if plan.sample.redundancy > 1:  # a chain shows even in the sample, so the rest repeats it
+    if plan.sample.redundancy > 1:  # the sample is still correlated, so more rows add nothing
         return plan.sample.size
     return plan.sample.size * max(plan.found.tally.effective_rows / kish(plan.found.weights), 1)
 

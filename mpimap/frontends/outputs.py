@@ -17,9 +17,9 @@ _BINARY = (".h5", ".hdf5", ".npy", ".npz", ".parquet", ".gz", ".xlsx")
 
 
 def _is_model(path: str) -> bool:
-    from mpimap.io.records import is_record  # h5py is slow to import
+    from mpimap.io.model_file import MODEL  # h5py is slow to import
 
-    return is_record(path, "model")
+    return MODEL.recognises(path)
 
 
 def _is_taken(path: str, inputs: Sequence[str]) -> bool:

@@ -1,15 +1,19 @@
 """The checkpoint file: which fit it belongs to, and how far that fit has come."""
 
+import json
 import re
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike, check_writable
-from mpimap.io.records import read_record, write_record
+from mpimap.io.tree_file import Format
+from mpimap.trees import Tree, numbered
 
-VERSION = 1
+# Only the version of mpimap that wrote a checkpoint resumes it, so it follows the dataclasses.
+CHECKPOINT = Format("checkpoint", 2)
 _ADVICE = "remove it to start afresh, or name another checkpoint"
 
 
@@ -24,16 +28,51 @@ class Identified:
 Saved = TypeVar("Saved", bound=Identified)
 
 
+def _encoded(value: Any) -> Any:
+    if is_dataclass(value):
+        members = {field.name: _encoded(getattr(value, field.name)) for field in fields(value)}
+        return members | {"class": f"{type(value).__module__}:{type(value).__name__}"}
+    if isinstance(value, tuple | list):
+        return numbered(map(_encoded, value)) | {type(value).__name__: len(value)}
+    return {"json": json.dumps(value)} if isinstance(value, dict) else value
+
+
+def _decoded(tree: Any) -> Any:
+    """It builds only dataclasses of mpimap's own modules, so a file can run nothing else."""
+    if not isinstance(tree, dict):
+        return tree
+    if "class" in tree:
+        module, name = tree["class"].split(":")
+        kind = getattr(sys.modules[module], name)
+        if not (isinstance(kind, type) and is_dataclass(kind) and module.startswith("mpimap.")):
+            raise TypeError(f"{name} has no place in it")
+        return kind(*(_decoded(tree.get(field.name)) for field in fields(kind)))
+    for sequence in (tuple, list):
+        if sequence.__name__ in tree:
+            return sequence(_decoded(tree.get(str(k))) for k in range(tree[sequence.__name__]))
+    return json.loads(tree["json"])
+
+
+def _contents(path: PathLike, version: int, tree: Tree) -> Any:
+    try:
+        if version == CHECKPOINT.version:
+            return _decoded(tree)
+    except (KeyError, ValueError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{path} is a checkpoint of another version of mpimap; {_ADVICE}")
+
+
 def read_checkpoint(path: PathLike, fresh: Saved) -> Saved:
     """What `path` holds of the fit that `fresh` would begin, or `fresh` if there is no file."""
     check_writable(path)
     if not Path(path).exists():
         return fresh
     try:
-        saved = read_record(path, "checkpoint", VERSION, type(fresh))
+        version, tree = CHECKPOINT.read(path)
     except InputError as error:
         damaged = "damaged or truncated" in str(error)
         raise InputError(f"{error}; {_ADVICE if damaged else 'name another checkpoint'}") from error
+    saved = _contents(path, version, tree)
     if saved.data != fresh.data:
         raise InputError(
             f"{path} is a checkpoint of other data: the files, their rows, or the choice of "
@@ -56,7 +95,7 @@ def _shown(value: Any) -> Any:
 
 
 def write_checkpoint(path: PathLike, saved: Identified) -> None:
-    write_record(path, "checkpoint", VERSION, saved)
+    CHECKPOINT.write(path, _encoded(saved))
 
 
 def remove_drafts(path: PathLike) -> None:

@@ -6,24 +6,50 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.measures.kinds import KINDS, Kind, Periodic, wrapped
 from mpimap.measures.warp import Warp
+from mpimap.trees import Tree, require
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    low: float  # infinite on an open side
-    high: float
-    periodic: bool
+    kind: Kind
     to_unit: Warp
 
+    @property
+    def low(self) -> float:
+        return self.kind.low
 
-def wrap(values: Floats, low: float, high: float) -> Floats:
-    """Values of a periodic column, moved by whole periods to lie between the bounds."""
-    outside = (values < low) | (values > high)
-    if not outside.any():
-        return values
-    return np.where(outside, np.minimum(low + (values - low) % (high - low), high), values)
+    @property
+    def high(self) -> float:
+        return self.kind.high
+
+    @property
+    def periodic(self) -> bool:
+        return isinstance(self.kind, Periodic)
+
+    def from_unit(self, unit: Floats) -> Floats:
+        return self.to_unit.inverse(unit).clip(self.low, self.high)
+
+    def tree(self) -> Tree:
+        support = {"kind": self.kind.name, "low": self.low, "high": self.high}
+        return {"name": self.name, **support, "to_unit": self.to_unit.tree()}
+
+    @classmethod
+    def of_tree(cls, tree: Tree) -> "Column":
+        kind = KINDS[tree["kind"]](float(tree["low"]), float(tree["high"]))
+        column = cls(str(tree["name"]), kind, Warp.of_tree(tree["to_unit"]))
+        closed = kind.high - kind.low < np.inf
+        require(kind.low < kind.high and closed >= column.periodic, "bounds are invalid")
+        first, last = column.to_unit.values[[0, -1]]
+        require(first >= 0 and last <= 1, "a column's map leaves the unit interval")
+        return column
+
+
+def as_points(columns: Sequence[Column], rows: Floats) -> Floats:
+    """A user's (count, dimension) rows as points, with every angle between its bounds."""
+    return wrapped([column.kind for column in columns], np.array(rows.T, float, order="C"))
 
 
 def inside(columns: Sequence[Column], points: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.compiled import kernel
+from mpimap.trees import ANY, Tree, array, require
 
 TAIL_POWER = 4.0  # a saturating tail holds mass ~ distance^-4: heavy, but with a variance
 _FARTHEST = 1e50  # keeps every later square and power finite
@@ -93,6 +94,18 @@ class Warp:
     def line(cls, start: float, stop: float, low: float = 0, high: float = 1) -> "Warp":
         slope = (high - low) / (stop - start)
         return cls(np.array([start, stop], float), np.array([low, high], float), np.full(2, slope))
+
+    def tree(self) -> Tree:
+        arrays = {"knots": self.knots, "values": self.values, "slopes": self.slopes}
+        return arrays | {"saturates": self.saturates}
+
+    @classmethod
+    def of_tree(cls, tree: Tree) -> "Warp":
+        knots = array(tree, "knots", ANY)
+        values, slopes = (array(tree, name, len(knots)) for name in ("values", "slopes"))
+        rises = np.r_[np.diff(knots), np.diff(values), slopes]
+        require(len(knots) > 1 and (rises > 0).all(), "a warp does not increase")
+        return cls(knots, values, slopes, bool(tree["saturates"]))
 
     @cached_property
     def _straight(self) -> bool:

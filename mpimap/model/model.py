@@ -7,16 +7,16 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.grids.scattered import Grids
-from mpimap.measures.columns import inside, wrap
-from mpimap.measures.student.blend import Base
+from mpimap.measures.columns import as_points, inside
+from mpimap.measures.measure import Measure
 
 _BLOCK = 2**13
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    base: Base
-    guide: Base | None  # near the density where the base is not; importance sampling draws on it
+    base: Measure
+    guide: Measure | None  # near the density where the base is not; importance sampling draws on it
     levels: Ints  # (grids, dimension)
     values: Floats  # u is the sum of these grids' functions, given at their nodes end to end
     log_normaliser: float
@@ -41,10 +41,7 @@ class Model:
         columns = self.base.columns
         result = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
-            points = np.array(rows[start : start + _BLOCK].T, float, order="C")
-            for column, values in zip(columns, points, strict=True):
-                if column.periodic:
-                    values[:] = wrap(values, column.low, column.high)
+            points = as_points(columns, rows[start : start + _BLOCK])
             unit, log_base = self.base.locate(points)
             block = np.add(self.exponent(unit), log_base, out=result[start : start + _BLOCK])
             block[~inside(columns, points)] = -np.inf

@@ -1,4 +1,4 @@
-"""The normaliser of a solution, from a rule that its solve never saw."""
+"""The normaliser of a solution, from sampled points that its solve never saw."""
 
 import math
 from collections.abc import Sequence
@@ -7,31 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from mpimap.backends.pool import Pool
-from mpimap.errors import ConvergenceError
 from mpimap.measures.sampling import weighted_draws
 from mpimap.model.model import Model
-from mpimap.quadrature.cell_rule import CellRule
-from mpimap.solve.objective import Iterate, Space
 
-_MOST_DISAGREEMENT = 1e-4
 _BATCHES, _FIRST_SIZE = 10, 2**11
-
-
-def checked(space: Space, at: Iterate) -> tuple[Iterate, float | None]:
-    """`at` with the normaliser of a finer cell rule, and how far the two differ. Collective.
-
-    A sampled rule is left as it is, with None: `normalised` does that work on the whole model.
-    """
-    if not isinstance(space.rule, CellRule):
-        return at, None
-    log_normaliser = space.rule.independent().weigh(at.exponent, space.pool)[1]
-    shift = log_normaliser - at.log_normaliser
-    if not abs(shift) < _MOST_DISAGREEMENT:
-        raise ConvergenceError(
-            f"two quadrature rules disagree by {abs(shift):.1e} on the normaliser: "
-            "the density is too steep for its grid; try a larger alpha"
-        )
-    return replace(at, log_normaliser=log_normaliser, objective=at.objective + shift), abs(shift)
 
 
 def normalised(model: Model, goal: float, most: int, seed: Sequence[int], pool: Pool) -> Model:

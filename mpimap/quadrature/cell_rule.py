@@ -20,6 +20,20 @@ from mpimap.quadrature.cell_kernels import add_cells, rough_masses
 from mpimap.quadrature.rule import Ranks
 
 _MOST_LINES = 2**22
+_MOST_CELL_WORK = 3e8
+
+
+def cell_work(level: Level) -> int:
+    """About the lines along which a cell rule on this grid integrates, at most."""
+    return 2 ** sum(level) * 6 ** (len(node_shape(level)) - 1)
+
+
+def cell_rule_fits(level: Level, memory: float) -> bool:
+    """It does not depend on the number of ranks, because the answer must not."""
+    shape = node_shape(level)
+    # Three stencils, and for opticom each component's values at every node.
+    gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 700 * math.prod(shape)) / 1e9
+    return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= 6
 
 
 def _offsets(ranges: list[range], strides: list[int]) -> Ints:
@@ -63,7 +77,7 @@ class CellRule:
 
     @classmethod
     def under(cls, strength: float, level: Level) -> "CellRule":
-        """For a prior. The mass of a skipped cell must be slight beside the prior's pull on it."""
+        """For a prior: a skipped cell's mass must be small beside the prior's gradient there."""
         return cls(level, min(max(strength / 100, 1e-18), cls.slack))
 
     @property
@@ -73,9 +87,8 @@ class CellRule:
     def share(self, rank: int, size: int) -> "CellRule":
         return replace(self, rank=rank, size=size)
 
-    def independent(self) -> "CellRule":
-        """A rule with other points, and a thousandth of the error."""
-        return replace(self, slack=self.slack * 1e-6)
+    def finer_log_integral(self, exponent: Floats, ranks: Ranks) -> float:
+        return replace(self, slack=self.slack * 1e-6).weigh(exponent, ranks)[1]
 
     @cached_property
     def rows(self) -> slice:

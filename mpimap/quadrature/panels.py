@@ -11,6 +11,7 @@ from scipy.special import ive
 
 from mpimap.arrays import Floats
 from mpimap.backends.compiled import inner_kernel
+from mpimap.quadrature.gauss import unit_gauss
 
 MOST_POINTS = 1024
 _MOST_ORDER = 24
@@ -22,8 +23,7 @@ _RISES_PER_ROOT = 16  # the table is even in √rise
 def _gauss_table() -> Floats:
     table = np.zeros((_MOST_ORDER + 1, 2, _MOST_ORDER))
     for order in range(2, _MOST_ORDER + 1):
-        nodes, weights = np.polynomial.legendre.leggauss(order)
-        table[order, :, :order] = (nodes + 1) / 2, weights / 2
+        table[order, :, :order] = unit_gauss(order)
     return table
 
 

@@ -41,6 +41,9 @@ class Rule(Protocol):
     def weigh(self, exponent: Floats, ranks: Ranks) -> tuple[Floats, float]:
         """The masses of the normalised e^u, in the rule's own form, and log ∫ e^u. Collective."""
 
+    def finer_log_integral(self, exponent: Floats, ranks: Ranks) -> float | None:
+        """log ∫ e^u on other points, with far less error, if the rule can. Collective."""
+
     def moments(self, carriers: Grids, masses: Floats) -> Floats: ...
 
     def second_moments(self, carriers: Grids, masses: Floats) -> Callable[[Floats], Floats]:
@@ -77,6 +80,9 @@ class SampledRule:
         total = ranks.sum(np.array([masses.sum()]))[0]
         masses *= 1 / total
         return masses, float(peak + np.log(total))
+
+    def finer_log_integral(self, exponent: Floats, ranks: Ranks) -> None:
+        return None
 
     def moments(self, carriers: Grids, masses: Floats) -> Floats:
         return carriers.bin(self.points, masses)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.measures.columns import Column, wrap
+from mpimap.measures.columns import Column
 from mpimap.queries.view import Box, View
 
 _BLOCK_ROWS = 2**16
@@ -61,7 +61,7 @@ def given_value(column: Column, value: Any) -> float:
     array = numbers(value, f"the value of {column.name!r}").astype(float)
     if array.ndim or not np.isfinite(array):
         raise InputError(f"the value of {column.name!r} must be one finite number, not {value!r}")
-    number = float(wrap(array, column.low, column.high) if column.periodic else array)
+    number = float(column.kind.wrap(array))
     if not column.low <= number <= column.high:
         raise InputError(
             f"{column.name!r} = {number:g} is outside its bounds, {column.low:g} to {column.high:g}"
@@ -139,29 +139,16 @@ def _side(values: Any, names: Sequence[str], what: str, open_end: float) -> Floa
     return limits
 
 
-def _intervals(column: Column, low: float, high: float) -> list[tuple[float, float]]:
-    if column.periodic:
-        low, high = column.low if low == -np.inf else low, column.high if high == np.inf else high
-        if high - low >= (column.high - column.low) * (1 - 1e-12):
-            return [(column.low, column.high)]
-        if np.isfinite([low, high]).all():
-            low, high = wrap(np.array([low, high], float), column.low, column.high)
-            if low > high:
-                return _intervals(column, low, np.inf) + _intervals(column, -np.inf, high)
-    elif low > high:
-        raise InputError(
-            f"the lower limit of {column.name!r}, {low:g}, is above the upper, {high:g}"
-        )
-    low, high = max(low, column.low), min(high, column.high)
-    return [(float(low), float(high))] if low < high else []
-
-
 def boxes(view: View, lower: Any, upper: Any) -> list[Box]:
     """A box as disjoint ones that cross no seam. Axes that it does not limit are left out."""
     names = [column.name for column in view.columns]
     sides = _side(lower, names, "lower", -np.inf), _side(upper, names, "upper", np.inf)
     pieces = {}
     for axis, column, low, high in zip(view.kept, view.columns, *sides, strict=True):
-        if (intervals := _intervals(column, low, high)) != [(column.low, column.high)]:
+        if low > high and not column.periodic:
+            raise InputError(
+                f"the lower limit of {column.name!r}, {low:g}, is above the upper, {high:g}"
+            )
+        if (intervals := column.kind.intervals(low, high)) != [(column.low, column.high)]:
             pieces[axis] = intervals
     return [dict(zip(pieces, limits, strict=True)) for limits in product(*pieces.values())]

@@ -10,8 +10,10 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike
-from mpimap.io.stored import Evidence, Stored
+from mpimap.model.evidence import Evidence
 from mpimap.model.model import Model
+from mpimap.model.record import Record
+from mpimap.model.report import Report
 from mpimap.queries import arguments, summaries
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.integration.replicates import Estimate
@@ -40,7 +42,7 @@ class Density:
     def __init__(
         self,
         model: Model,
-        report: dict[str, Any],
+        report: Report,
         evidence: Evidence | None = None,
         view: View | None = None,
     ) -> None:
@@ -77,7 +79,9 @@ class Density:
 
     def __repr__(self) -> str:
         given = ", ".join(f"{name}={value:g}" for name, value in self.given.items())
-        facts = [f"{key}={self.report[key]!r}" for key in ("rows", "base") if key in self.report]
+        facts = [
+            f"{key}={value!r}" for key, value in self.report.items() if key in ("rows", "base")
+        ]
         of = ", ".join(self.columns) + (f" | {given}" if given else "")
         return f"<Density of ({of}): {', '.join([*facts, f'grids={len(self.model.levels)}'])}>"
 
@@ -159,7 +163,9 @@ class Density:
 
     @cached_property
     def _uncertainty(self) -> bands.Uncertainty:
-        return bands.Uncertainty(self._integrals, self.report, self._evidence)
+        if self._evidence is None:
+            raise InputError("this density has no uncertainty: it was not fitted to rows")
+        return bands.Uncertainty(self._integrals, self._evidence)
 
     def band(self, points: Any, confidence: float = 0.9) -> tuple[Floats, Floats]:
         """Pointwise lower and upper limits of the true log density, for up to 3 columns."""
@@ -179,24 +185,22 @@ class Density:
         boxes = arguments.boxes(self._view, lower, upper)
         return self._uncertainty.interval(boxes, _share(confidence, "confidence"))
 
-    def _stored(self) -> Stored:
+    def _record(self) -> Record:
         view = self._view
-        kept, given = np.array(view.kept, np.int64), np.array(list(view.given), np.int64)
-        return Stored(self.model, self.report, kept, given, view.fixed()[:, 0], self._evidence)
+        return Record(self.model, self.report, self._evidence, view.kept, dict(view.given))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._stored(),)
+        return _restore, (self._record(),)
 
     def save(self, path: PathLike) -> None:
         from mpimap.io.model_file import write_model  # h5py is slow to import
 
-        write_model(path, self._stored())
+        write_model(path, self._record())
 
 
-def _restore(stored: Stored) -> Density:
-    given = dict(zip(stored.given.tolist(), stored.given_values.tolist(), strict=True))
-    view = View(stored.joint, tuple(stored.kept.tolist()), given)
-    return Density(stored.joint, stored.report, stored.evidence, view)
+def _restore(record: Record) -> Density:
+    view = View(record.joint, record.kept, record.given)
+    return Density(record.joint, record.report, record.evidence, view)
 
 
 def load(path: PathLike) -> Density:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.sobol import even_points
 from mpimap.measures.columns import Column
 from mpimap.queries.integration.integrals import MASS_GOAL, Integrals
 from mpimap.queries.integration.replicates import (
     REPLICATES,
     Estimate,
-    even_points,
     quantiles,
     standard_error,
 )
@@ -80,23 +80,11 @@ def levels(integrals: Integrals, masses: Floats) -> Estimate:
 
 
 def _offsets(columns: Sequence[Column], points: Floats, centre: Floats) -> Floats:
-    """Points less a centre; on a periodic column, by the shorter way round."""
-    offsets = points - centre[:, None]
-    for column, row in zip(columns, offsets, strict=True):
-        if column.periodic:
-            period = column.high - column.low
-            row -= period * np.rint(row / period)
-    return offsets
+    return np.array([c.kind.offsets(*own) for c, *own in zip(columns, points, centre, strict=True)])
 
 
 def _mean(columns: Sequence[Column], points: Floats, weights: Floats) -> Floats:
-    centre = points[:, 0] + (points - points[:, :1]) @ weights
-    for axis, column in enumerate(columns):
-        if column.periodic:
-            per_radian = (column.high - column.low) / (2 * np.pi)
-            direction = np.exp(1j * (points[axis] - column.low) / per_radian) @ weights
-            centre[axis] = column.low + np.angle(direction) % (2 * np.pi) * per_radian
-    return centre
+    return np.array([c.kind.mean(row, weights) for c, row in zip(columns, points, strict=True)])
 
 
 def mean(integrals: Integrals) -> Estimate:

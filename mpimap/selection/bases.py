@@ -10,11 +10,12 @@ from mpimap.data.sample import Sample
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import Column
+from mpimap.measures.folds import floored
 from mpimap.measures.margins import Margin
+from mpimap.measures.measure import Measure
+from mpimap.measures.product import Product
 from mpimap.measures.sampling import sampled_rule
-from mpimap.measures.student.blend import Base
 from mpimap.measures.student.ensemble import Ensemble, optimism
-from mpimap.measures.student.ladder import floored
 from mpimap.measures.warp import Warp
 from mpimap.quadrature.rule import SampledRule
 from mpimap.settings import Settings
@@ -44,9 +45,9 @@ class Tilt:
 @dataclass(frozen=True)
 class Bases:
     kind: str
-    final: Base
-    guide: Base | None
-    trials: tuple[Base, ...]  # each has not seen the fold of its number
+    final: Measure
+    guide: Measure | None
+    trials: tuple[Measure, ...]  # each has not seen the fold of its number
     tilt: Tilt | None = None
     trial_tilts: tuple[Tilt, ...] = ()
     thinning: float = 1.0  # draws from the base that are worth one, once tilted
@@ -62,14 +63,13 @@ class Bases:
 
 
 def _columns(domain: Domain, maps: list[Warp]) -> tuple[Column, ...]:
-    parts = domain.names, domain.low.tolist(), domain.high.tolist(), domain.periodic.tolist(), maps
-    return tuple(Column(*column) for column in zip(*parts, strict=True))
+    return tuple(map(Column, domain.names, domain.kinds, maps))
 
 
 def uniform_on(domain: Domain) -> Bases:
     """For a closed domain; it needs no rows."""
     maps = [Warp.line(low, high) for low, high in zip(domain.low, domain.high, strict=True)]
-    return Bases("uniform", Base(_columns(domain, maps)), None, ())
+    return Bases("uniform", Product(_columns(domain, maps)), None, ())
 
 
 def _margins(sample: Sample, domain: Domain) -> list[Margin]:
@@ -86,7 +86,7 @@ def mixture_columns(sample: Sample, domain: Domain) -> tuple[Column, ...]:
     return _grid_columns(_margins(sample, domain), domain)
 
 
-def _held_out_score(bases: list[Base], sample: Sample, pool: Pool) -> float:
+def _held_out_score(bases: Sequence[Measure], sample: Sample, pool: Pool) -> float:
     score = 0.0
     for fold, base in enumerate(bases):
         held = sample.folds == fold
@@ -99,8 +99,8 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
     """Collective."""
     margins = _margins(sample, domain)
     products = {
-        "uniform": Base(_columns(domain, [margin.box() for margin in margins])),
-        "marginals": Base(_columns(domain, [margin.distribution() for margin in margins])),
+        "uniform": Product(_columns(domain, [margin.box() for margin in margins])),
+        "marginals": Product(_columns(domain, [margin.distribution() for margin in margins])),
     }
     kind = settings.base
     if kind in products:
@@ -124,7 +124,5 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
     if kind == "mixture":
         return Bases(kind, ensemble.final(), None, tuple(trials))
     base = products[kind]
-    mixture_weight = sum(float(chart.mixture.weights.sum()) for chart in trials[0].charts)
-    product_weight = mixture_weight * _GUIDE_PRODUCT_WEIGHT / (1 - _GUIDE_PRODUCT_WEIGHT)
-    guide = replace(trials[0], columns=base.columns, product_weight=product_weight)
+    guide = replace(ensemble.guide(_GUIDE_PRODUCT_WEIGHT), columns=base.columns)
     return Bases(kind, base, guide, (base,) * (MOST_TRIALS if sample.size < 3000 else 1))

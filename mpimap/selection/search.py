@@ -115,7 +115,7 @@ def grow(
         if grown.gain <= best.gain + _least_gain(size, tuner) / 2:
             break
         earlier, best = best, grown
-        if best.gain < earlier.gain + 4 * tuner.slight(best.gain):
+        if best.gain < earlier.gain + 4 * tuner.negligible(best.gain):
             break
     return best
 

@@ -15,16 +15,17 @@ from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
 from mpimap.selection.trial import Trial
 from mpimap.settings import Settings
-from mpimap.solve.components import Problem
 from mpimap.solve.methods import solve
-from mpimap.solve.objective import evaluate, newton
+from mpimap.solve.newton import newton
+from mpimap.solve.objective import evaluate
+from mpimap.solve.problem import Problem
 from mpimap.solve.sparse_space import SparseSpace
 
 _STRENGTHS = (1e-9, 100.0)
 _BETAS = (0.1, 4096.0)
 _TOLERANCE = 5e-3
 _MOST_FITS = 14
-_SLIGHT = 0.04
+_NEGLIGIBLE_SHARE = 0.04
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Tuner:
         space = SparseSpace(basis, synthesis.tested(loads), trial.rule, self.solver, self.pool)
         space.forcing = 0.03
         start = basis.from_sum(near.grids, near.values[number]) if near else np.zeros(basis.size)
-        return synthesis.values(newton(space, evaluate(space, start), _TOLERANCE).coefficients)
+        return synthesis.values(newton(space, evaluate(space, start), _TOLERANCE).at.coefficients)
 
     def tune(self, best: Attempt, with_beta: bool = True) -> Attempt:
         """A pattern search from an attempt's prior, on its grids. Collective."""
@@ -108,7 +109,7 @@ class Tuner:
                     tried.append(prior)
                     attempt = self.attempt(best.grids.levels, prior, best)
                     # A weaker prior costs more to solve and to normalise, so it must clearly pay.
-                    clear = attempt.gain > best.gain + self.slight(best.gain)
+                    clear = attempt.gain > best.gain + self.negligible(best.gain)
                     # On small grids that cost is nothing, and a smaller β gives a smoother picture.
                     clear |= rougher > 1 and best.grids.size < 3000 and attempt.gain > best.gain
                     if clear or (sign > 0 and attempt.gain > best.gain):
@@ -120,9 +121,9 @@ class Tuner:
                     break
         return best
 
-    def slight(self, gain: float) -> float:
+    def negligible(self, gain: float) -> float:
         """A change to a gain that is not worth further work."""
-        return (0.3 * self.noise + min(_SLIGHT * abs(gain), 0.01)) / self.settings.effort
+        return (0.3 * self.noise + min(_NEGLIGIBLE_SHARE * abs(gain), 0.01)) / self.settings.effort
 
 
 def _alike(a: Prior, b: Prior) -> bool:

@@ -18,7 +18,7 @@ from mpimap.data.domain import Domain
 from mpimap.data.sample import Sample
 from mpimap.grids.prior import Ends
 from mpimap.measures.columns import inside, to_unit
-from mpimap.measures.student.blend import Base, choose
+from mpimap.measures.measure import Measure, Rebalancing
 from mpimap.measures.student.ensemble import trial_count
 from mpimap.quadrature.rule import SampledRule
 from mpimap.selection.bases import MOST_TRIALS, Bases, Tilt, fit_bases, mixture_columns
@@ -30,11 +30,11 @@ from mpimap.settings import Settings
 _DEPTH = 20.0  # in log weight below the typical row, past which rows fade from the base too
 _LEAST_SPREAD = 0.1  # log of the mean weight, less the mean log weight
 _ROUNDS = 4
-_DRAWS, _BLOCK = 2**15, 2**12
+_DRAWS = 2**15
 
 
 def _flattened(sample: Sample) -> Sample:
-    typical = sample.weights @ sample.weights / sample.weights.sum()
+    typical = sample.weights.sum() / kish(sample.weights)
     weights = np.minimum(sample.weights / typical * np.exp(_DEPTH), 1)
     return replace(sample, weights=weights * (kish(weights) / weights.sum()))
 
@@ -50,28 +50,19 @@ def _regression(sample: Sample, flat: Sample, unit: Floats, fitted: Flags, held:
     return Trial(rule(fitted), rule(held), data(fitted), data(held), size, 0.0)
 
 
-def _term_masses(base: Base, points: Floats, weights: Floats) -> Floats:
-    """The share of the weight for which each of the base's terms is responsible."""
-    masses = np.zeros(len(base.term_weights))
-    for start in range(0, len(weights), _BLOCK):
-        own = slice(start, start + _BLOCK)
-        masses += softmax(base.log_terms(points[:, own]), axis=0) @ weights[own]
-    return masses / weights.sum()
-
-
-def _balanced(base: Base, tilt: Tilt, sample: Sample, seed: int) -> tuple[Base, Tilt]:
-    """An EM step on the terms' weights, so that each basin gets the weight that its rows have.
+def _balanced(base: Measure, tilt: Tilt, sample: Sample, seed: int) -> tuple[Measure, Tilt]:
+    """The base with each basin given the weight that its rows have.
 
     The tilt is shifted to leave the base a mass near 1.
     """
     uniforms = Halton(len(base.columns) + 1, _DRAWS, (seed, 6)).points(0, _DRAWS)
-    draws = base.draw(choose(base.term_weights, uniforms[0]), uniforms[1:])
+    draws = base.slice(np.empty(0)).draw(uniforms)[0]
     draws = draws.compress(inside(base.columns, draws), 1)
     logs = tilt(to_unit(base.columns, draws)[0])
-    held = _term_masses(base, draws, softmax(logs))
-    factors = (_term_masses(base, sample.points, sample.weights) / (held + 1e-300)).clip(0.5, 2)
+    if isinstance(base, Rebalancing):
+        base = base.rebalanced(draws, softmax(logs), sample.points, sample.weights)
     shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.levels)
-    return base.reweighted(base.term_weights * factors), replace(tilt, values=shifted)
+    return base, replace(tilt, values=shifted)
 
 
 def tilted(

@@ -1,9 +1,7 @@
-"""The objective j(u) = ½‖u‖² + log ∫ e^u dμ − load · u, and the damped Newton method for it."""
+"""The objective j(u) = ½‖u‖² + log ∫ e^u dμ − load · u, over any space."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol
-
-import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
@@ -11,15 +9,13 @@ from mpimap.errors import ConvergenceError
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.rule import Rule
 
-TIGHT = 1e-11  # a Newton decrement; the step that is then taken about squares it
-_MAX_STEPS = 400
-_PATIENCE = 10
-_ROUNDING = 1e-13
+_MOST_DISAGREEMENT = 1e-4
 
 
 class Space(Protocol):
     """What u ranges over, in some coordinates."""
 
+    grids: Grids  # the finest ones
     load: Floats
     rule: Rule  # this rank's share
     pool: Pool
@@ -49,7 +45,6 @@ class Iterate:
     masses: Floats  # as the rule weighs them
     log_normaliser: float
     objective: float
-    steps: int = 0  # of the Newton solve that ended here
 
 
 def evaluate(space: Space, coefficients: Floats, exponent: Floats | None = None) -> Iterate:
@@ -64,39 +59,17 @@ def gradient(space: Space, at: Iterate, moments: Floats) -> Floats:
     return space.prior(at.coefficients) + moments - space.load
 
 
-def newton(
-    space: Space,
-    at: Iterate,
-    tolerance: float = TIGHT,
-) -> Iterate:
-    """Minimise j, until a step promises less than `tolerance`. Collective."""
-    least, stalled = np.inf, 0
-    for steps in range(1, _MAX_STEPS + 1):
-        space.pool.pulse()
-        moments = space.moments(at.masses)
-        slope = gradient(space, at, moments)
-        step = space.newton_step(at, moments, slope)
-        decrement = -float(slope @ step)
-        if not decrement > -TIGHT:
-            raise ConvergenceError("Newton's direction does not descend; try a larger alpha")
-        at = _damped(space, at, step, decrement)
-        # A rule that adapts to u makes j jump slightly, and no step can settle below that.
-        least, stalled = min(least, decrement), (stalled + 1) * (decrement > 0.9 * least)
-        if decrement < tolerance or (decrement < space.rule.noise and stalled >= _PATIENCE):
-            return replace(at, steps=steps)
-    raise ConvergenceError(
-        f"Newton's method did not converge in {_MAX_STEPS} steps; try a larger alpha"
-    )
+def checked(space: Space, at: Iterate) -> tuple[Iterate, float | None]:
+    """`at` with the normaliser of a finer rule, and how far the two differ. Collective.
 
-
-def _damped(space: Space, at: Iterate, step: Floats, decrement: float) -> Iterate:
-    """Halve the step until Armijo's condition holds."""
-    change = space.exponent(step)
-    noise = _ROUNDING * (1 + np.abs(at.coefficients * space.load).sum() + abs(at.log_normaliser))
-    for _ in range(60):
-        trial = evaluate(space, at.coefficients + step, at.exponent + change)
-        if trial.objective <= at.objective - 0.01 * decrement + noise + space.rule.noise:
-            return trial
-        step, decrement = step / 2, decrement / 2
-        change /= 2
-    raise ConvergenceError("Newton's line search found no descent; try a larger alpha")
+    A sampled rule has no finer one, and gives None: its solution is normalised on fresh points.
+    """
+    if (log_normaliser := space.rule.finer_log_integral(at.exponent, space.pool)) is None:
+        return at, None
+    shift = log_normaliser - at.log_normaliser
+    if not abs(shift) < _MOST_DISAGREEMENT:
+        raise ConvergenceError(
+            f"two quadrature rules disagree by {abs(shift):.1e} on the normaliser: "
+            "the density is too steep for its grid; try a larger alpha"
+        )
+    return replace(at, log_normaliser=log_normaliser, objective=at.objective + shift), abs(shift)

@@ -36,7 +36,7 @@ class SparseSpace:
         self.grids = Grids(basis.levels)
         self.forcing = 0.01  # the most of the squared residual that a step may leave
         self._solver = solver
-        self._prior_suffices = self.strength > (0.02 if basis.size < 30_000 else 1e-3)
+        self._strong = self.strength > (0.02 if basis.size < 30_000 else 1e-3)
         self.rule = rule.share(self.pool.rank, self.pool.size)
         self.carriers = rule.carriers(self.grids)
         self.synthesis = Synthesis(self.basis, self.carriers, self.rule.rows)
@@ -101,24 +101,17 @@ class SparseSpace:
 
         step, residual = np.zeros_like(gradient), -gradient
         # Under a strong prior H is nearly diagonal in this basis, and the solves can be spared.
-        if self._prior_suffices:
+        if self._strong:
             scale = 1 / (self.strength + self.basis.masses)
-            self._prior_suffices = _conjugate_gradients(
-                hessian,
-                lambda vector: scale * vector,
-                step,
-                residual,
-                self.forcing,
-                _PLAIN_ITERATIONS,
-            )
-        if not self._prior_suffices:
-            solves = self._component_solves(at.masses)
-            done = _conjugate_gradients(
-                hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS
-            )
-            # A step cut short promises too little, and could pass for convergence.
-            if not done and -gradient @ step < 1e-4:
-                raise ConvergenceError("conjugate gradients did not converge; try a larger alpha")
+            if _conjugate_gradients(
+                hessian, lambda v: scale * v, step, residual, self.forcing, _PLAIN_ITERATIONS
+            ):
+                return step
+        solves = self._component_solves(at.masses)
+        done = _conjugate_gradients(hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS)
+        # A step cut short promises too little, and could pass for convergence.
+        if not done and -gradient @ step < 1e-4:
+            raise ConvergenceError("conjugate gradients did not converge; try a larger alpha")
         return step
 
 

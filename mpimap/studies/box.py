@@ -11,10 +11,11 @@ from scipy.special import xlogy
 from mpimap.arrays import Floats
 from mpimap.data.domain import Domain
 from mpimap.errors import InputError
-from mpimap.fit.budget import cell_rule_fits, scheme
+from mpimap.fit.budget import scheme
 from mpimap.fit.plan import Plan
 from mpimap.grids.levels import bounding
 from mpimap.io.memory import ArraySource
+from mpimap.quadrature.cell_rule import cell_rule_fits
 from mpimap.queries.density import Density
 from mpimap.selection.bases import uniform_on
 from mpimap.settings import Settings

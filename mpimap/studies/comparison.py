@@ -12,16 +12,18 @@ from mpimap.backends.solvers import resolve_solver
 from mpimap.backends.threads import one_thread
 from mpimap.data.domain import Domain
 from mpimap.errors import InputError
-from mpimap.fit.budget import cell_rule_fits, scheme
+from mpimap.fit.budget import scheme
 from mpimap.fit.plan import Plan, make_plan
 from mpimap.fit.problem import finish, pose, whole_loads
 from mpimap.grids.levels import Level, combination_coefficients, maximal
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.model.model import Model
+from mpimap.quadrature.cell_rule import cell_rule_fits
 from mpimap.settings import Settings
-from mpimap.solve.components import Problem, solve_components
-from mpimap.solve.methods import Solution, combine, solve
+from mpimap.solve.components import solve_components
+from mpimap.solve.methods import combine, solve
+from mpimap.solve.problem import Problem, Solution
 
 METHODS = ("full", "best_component", "combination", "opticom", "sparse")
 
@@ -150,5 +152,5 @@ class _Contest:
         # There are many solutions to normalise, and each one's error is reported.
         thrifty = replace(self.settings, effort=self.settings.effort / 8)
         model = finish(self.plan, solution, thrifty, Journal(), self.pool)
-        objective = solution.objective + model.log_normaliser - solution.log_normaliser
+        objective = solution.objective_with(model.log_normaliser)
         return Entry(level, method, objective, model.normaliser_error, seconds, model)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import roots_legendre
 
 from mpimap.arrays import Floats
-from mpimap.backends.sobol import sobol
+from mpimap.backends.sobol import even_points
 from mpimap.errors import InputError
 from mpimap.measures.columns import Column
+from mpimap.quadrature.gauss import gauss_points
 from mpimap.queries.density import Density
 
 Pdf = Density | Callable[[Floats], Any]  # a function takes (count, dimension) rows
@@ -30,10 +30,7 @@ class GaussRule:
 
     def blocks(self) -> Iterator[tuple[Floats, Floats]]:
         """(dimension, count) points of the unit cube, and their weights."""
-        cells = 2**self.level
-        nodes, parts = roots_legendre(self.order)
-        points = (np.arange(cells)[:, None] + (nodes + 1) / 2).ravel() / cells
-        weights = np.tile(parts / (2 * cells), cells)
+        points, weights = gauss_points(np.linspace(0, 1, 2**self.level + 1), self.order)
         count = len(points) ** self.dimension
         for start in range(0, count, _BATCH):
             flat = np.arange(start, min(start + _BATCH, count))
@@ -48,7 +45,7 @@ class SobolRule:
 
     def blocks(self) -> Iterator[tuple[Floats, Floats]]:
         for batch in range(self.batches):
-            points = sobol(self.dimension, _BATCH, (self.batches, batch))
+            points = even_points(self.dimension, _BATCH, self.batches + batch)
             yield points, np.full(_BATCH, 1 / (_BATCH * self.batches))
 
 

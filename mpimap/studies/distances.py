@@ -10,6 +10,7 @@ from mpimap.errors import InputError
 from mpimap.grids.reproducing import squared_dual_norm
 from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import Column
+from mpimap.measures.kinds import Continuous
 from mpimap.measures.warp import Warp
 from mpimap.queries.density import Density
 from mpimap.settings import Settings
@@ -59,7 +60,7 @@ def _region(densities: list[Density], bounds: Any) -> Sequence[Column]:
     """Columns whose maps take the region onto the unit cube."""
     if bounds is not None:
         box = cubature.checked_box(bounds).tolist()
-        return [Column("", low, high, False, Warp.line(low, high)) for low, high in box]
+        return [Column("", Continuous(*sides), Warp.line(*sides)) for sides in box]
     supports = [_own_columns(density) for density in densities]
     for columns in supports:
         pairs = [pair for other in supports for pair in zip(columns, other, strict=False)]

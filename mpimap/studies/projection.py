@@ -15,12 +15,13 @@ from mpimap.errors import ConvergenceError, InputError
 from mpimap.fit.plan import ends_of
 from mpimap.fit.problem import finish
 from mpimap.grids.prior import Prior
+from mpimap.model.report import Report
 from mpimap.quadrature.rule import SampledRule
 from mpimap.queries.density import Density
 from mpimap.settings import Settings
-from mpimap.solve.components import Problem
 from mpimap.solve.methods import solve
-from mpimap.solve.objective import TIGHT
+from mpimap.solve.newton import TIGHT
+from mpimap.solve.problem import Problem
 from mpimap.studies.box import moments, plan_on_box
 from mpimap.studies.cubature import Pdf, SobolRule
 
@@ -68,12 +69,13 @@ def project(
     with one_thread(solver):
         solution = solve(problem, plan.levels, method, 1, journal, pool)
         model = finish(plan, solution, settings, journal, pool)
-    objective = solution.objective + model.log_normaliser - solution.log_normaliser
-    report = {
+    objective = solution.objective_with(model.log_normaliser)
+    report: Report = {
         "version": __version__,
         "columns": list(plan.domain.names),
         "method": method,
         "objective": objective,
+        "converged": solution.converged,
         "divergence": objective + known.divergence,
         "load_error": load_error,
         "normaliser_error": model.normaliser_error,

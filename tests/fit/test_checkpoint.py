@@ -96,19 +96,6 @@ def test_a_finished_checkpoint_leaves_nothing_to_read_or_solve(saved, monkeypatc
     assert answer(fit_on(Pool(), f"{QUICK} --solver scipy")) == pytest.approx(expected, abs=1e-10)
 
 
-def test_steps_that_do_not_fit_are_solved_afresh(saved):
-    from dataclasses import replace
-
-    from mpimap.io.checkpoint import VERSION, write_checkpoint
-    from mpimap.io.records import read_record
-
-    expected = answer(fit_on(Pool(), QUICK))
-    state = read_record(saved, "checkpoint", VERSION, resume.State)
-    state.steps[0] = replace(state.steps[0], direction=-state.steps[0].direction)
-    write_checkpoint(saved, state)
-    assert answer(fit_on(Pool(), QUICK)) == pytest.approx(expected, abs=1e-10)
-
-
 def refusal(path, arguments):
     before = path.read_bytes()
     with pytest.raises(InputError) as caught:

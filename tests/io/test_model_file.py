@@ -3,7 +3,8 @@
 import json
 import subprocess
 import sys
-from dataclasses import is_dataclass, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import h5py
@@ -13,7 +14,7 @@ from models import awkward, exponentials
 
 import mpimap
 from mpimap import InputError
-from mpimap.io.model_file import read_model, write_model
+from mpimap.io.model_file import MODEL
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "version_1"
 GOLDEN = VERSION_1 / "by_hand.h5"
@@ -132,15 +133,6 @@ def test_data_that_is_not_in_the_file_is_not_read(copy):
         mpimap.load(copy)
 
 
-def changed(record, path, change):
-    if not path:
-        return change(record)
-    step, *rest = path
-    if is_dataclass(record):
-        return replace(record, **{step: changed(getattr(record, step), rest, change)})
-    return (changed(record[0], rest, change), *record[1:])
-
-
 @pytest.mark.parametrize(
     ("path", "change"),
     [
@@ -152,11 +144,13 @@ def changed(record, path, change):
         ("joint.levels", lambda v: v[:, :2]),
         ("joint.log_normaliser", lambda v: np.inf),
         ("joint.base.product_weight", lambda v: 0.0),
-        ("joint.base.columns", lambda v: v[:2]),
+        ("joint.base.columns", lambda v: {"0": v["0"]}),
         ("joint.base.columns.0.high", lambda v: np.inf),
         ("joint.base.columns.0.to_unit.knots", lambda v: v[::-1]),
         ("joint.base.columns.0.to_unit.slopes", lambda v: v[1:]),
-        ("joint.base.charts.0.warps", lambda v: v[1:]),
+        ("joint.base.charts.0.warps", lambda v: {"0": v["0"]}),
+        ("joint.base.family", lambda v: "other"),
+        ("joint.levels", lambda v: None),
         ("joint.base.charts.0.mixture.means", lambda v: v[:, 1:]),
         ("joint.base.charts.0.mixture.dofs", np.negative),
         ("joint.base.charts.0.mixture.scales", lambda v: v + 50 * (1 - np.eye(3))),
@@ -164,10 +158,14 @@ def changed(record, path, change):
         ("kept", lambda v: v + 1),
         ("given", lambda v: v + 1),
         ("given_values", lambda v: v[:0]),
-        ("evidence.pair_inflation", lambda v: v[1:]),
+        ("evidence.inflation.pairs", lambda v: v[1:]),
     ],
 )
 def test_a_whole_file_with_an_impossible_model_is_refused(path, change, copy):
-    write_model(copy, changed(read_model(GOLDEN), path.split("."), change))
+    mpimap.load(GOLDEN).save(copy)
+    tree, (*branches, leaf) = MODEL.read(copy)[1], path.split(".")
+    branch = reduce(getitem, branches, tree)
+    branch[leaf] = change(branch[leaf])
+    MODEL.write(copy, tree)
     with pytest.raises(InputError, match="not a valid model"):
         mpimap.load(copy)

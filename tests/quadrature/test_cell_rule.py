@@ -39,7 +39,7 @@ def test_a_rough_exponent(level, order, height):
     rule = CellRule(level)
     masses, log_normaliser = rule.weigh(u, Pool())
     assert log_normaliser == pytest.approx(logsumexp(logs), abs=1e-6)
-    assert rule.independent().weigh(u, Pool())[1] == pytest.approx(logsumexp(logs), abs=1e-8)
+    assert rule.finer_log_integral(u, Pool()) == pytest.approx(logsumexp(logs), abs=1e-8)
     for coarser in (level, (1,) * len(level), (1,) + (0,) * (len(level) - 1)):
         expected = bin_stencil(coarser, points, np.exp(logs - logsumexp(logs)))
         assert_allclose(rule.stencil(coarser, masses), expected, atol=2e-5)

@@ -106,7 +106,7 @@ def test_a_far_orthant_of_six_columns():
     d, rho, limit, dof = 6, 0.5, 7.0, 1000
     scale = (1 - rho) * np.eye(d) + rho
     chart = models.Chart((models.PLAIN,) * d, models.students([1], [np.zeros(d)], [scale], dof))
-    base = models.Base(tuple(map(models.open_column, "abcdef")), 1e-30, (chart,))
+    base = models.Blend(tuple(map(models.open_column, "abcdef")), 1e-30, (chart,))
     f = mpimap.Density(models.model_of(base, {(1, 0, 0, 0, 0, 0): np.zeros_like}), {})
     # Given one common normal factor and the radius, the columns are independent.
     rows, volume = midpoints([(0, 16), (0.7, 1.2)], 300)
@@ -209,7 +209,7 @@ def test_a_rare_high_peak_is_sampled_in_full_and_without_copies():
         return 4.0 * (np.abs(t - 0.5) < 1e-9)
 
     chart = models.Chart((models.PLAIN,), models.students([0.5], [[0.5]], [[[0.1]]], 5))
-    base = models.Base((models.closed_column("x"),), 0.5, (chart,))
+    base = models.Blend((models.closed_column("x"),), 0.5, (chart,))
     f = models.by_quadrature(models.model_of(base, {(12,): spike}), 2**18)
     draws = f.sample(1_000_000, 0)[:, 0]
     for reach in (2.0**-12, 2.0**-15):
@@ -234,7 +234,7 @@ def test_the_mean_of_an_angle_is_circular():
 def test_a_marginal_is_finite_where_hidden_bounds_cut_off_nearly_everything():
     mixture = models.students([1], [[0, 0.5]], [[[1, 0.099], [0.099, 0.01]]], 4)
     columns = models.open_column("x"), models.closed_column("y")
-    base = models.Base(columns, 1e-6, (models.Chart((models.PLAIN,) * 2, mixture),))
+    base = models.Blend(columns, 1e-6, (models.Chart((models.PLAIN,) * 2, mixture),))
     model = models.model_of(base, {(1, 0): np.zeros_like})
     logs = mpimap.Density(model, {}).marginal("x").logpdf([0, 10, -50, 1e6, 1e300])
     assert np.isfinite(logs).all() and (np.diff(logs) < 0).all()

@@ -5,25 +5,16 @@ import pytest
 from scipy import stats
 
 from mpimap.backends import sobol
-from mpimap.errors import InputError
 from mpimap.measures.student.truncated import _student_between
 from mpimap.settings import MAX_COLUMNS
 
 
-def test_the_net_is_sobols():
-    ours = sobol.net(sobol._directions(), 2**12).T / 2**sobol.BITS
-    theirs = stats.qmc.Sobol(MAX_COLUMNS + 1, scramble=False).random(2**12)
-    assert np.array_equal(ours[ours[:, 0].argsort()], theirs[theirs[:, 0].argsort()])
-
-
-def test_scrambling_keeps_a_point_in_every_cell():
-    points = sobol.sobol(MAX_COLUMNS + 1, 1024, [3])
-    assert (np.sort((points * 1024).astype(int)) == np.arange(1024)).all()
-    assert (np.histogram2d(*points[:2], 32, [(0, 1)] * 2)[0] == 1).all()
-    # A shift alone would leave every point at the same place in its cell.
-    assert len(np.unique(points[0] * 1024 % 1)) > 500
-    with pytest.raises(InputError, match="too many"):
-        sobol.sobol(MAX_COLUMNS + 2, 8, [0])
+def test_each_replicate_has_a_point_in_every_cell():
+    first, second = (sobol.even_points(MAX_COLUMNS + 1, 1024, replicate) for replicate in (3, 4))
+    for points in (first, second):
+        assert (np.sort((points * 1024).astype(int)) == np.arange(1024)).all()
+        assert (np.histogram2d(*points[:2], 32, [(0, 1)] * 2)[0] == 1).all()
+    assert not np.isin(first[0], second[0]).any()
 
 
 @pytest.mark.parametrize("dof", [1.0, 3.0, 14.5, 100.0, 520.0])

@@ -16,9 +16,10 @@ from mpimap.grids.levels import combination_coefficients, regular_scheme
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.rule import SampledRule
-from mpimap.solve import objective
-from mpimap.solve.components import Problem, solve_components
+from mpimap.solve import newton
+from mpimap.solve.components import solve_components
 from mpimap.solve.methods import combine
+from mpimap.solve.problem import Problem
 
 METHODS = ["full", "combination", "opticom", "sparse"]
 SOLVERS = ["scipy", *["petsc"] * bool(find_spec("petsc4py"))]
@@ -66,7 +67,7 @@ def test_a_rule_of_scattered_points_gives_the_same_solution(method):
     levels = regular_scheme(2, level)
     loads = Grids(levels).bin(rows.T, np.full(len(rows), 1 / len(rows)))
     prior = Prior.of(alpha, beta, len(rows), ends)
-    problem = Problem(Grids(levels), loads, prior, rule, False, "scipy", 1.0, objective.TIGHT)
+    problem = Problem(Grids(levels), loads, prior, rule, False, "scipy", 1.0, newton.TIGHT)
     components = solve_components(problem, list(combination_coefficients(levels)), 1, Pool())
     solution = combine(problem, levels, components, method, Pool())
     assert solution.objective == pytest.approx(dense_answer(ends, method)[0], abs=1e-8)
@@ -119,7 +120,7 @@ def test_a_vanishing_prior_gives_maximum_likelihood(ends, method, solver):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_running_out_of_steps_is_an_error(method, monkeypatch):
-    monkeypatch.setattr(objective, "_MAX_STEPS", 1)
+    monkeypatch.setattr(newton, "_MAX_STEPS", 1)
     with pytest.raises(ConvergenceError, match="did not converge"):
         naive.fit(*setting(("free", "free")), method)
 

@@ -1,5 +1,7 @@
 """The linearised estimator, the kernel, the dual, the projection and the distances."""
 
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from scipy.linalg import null_space
 import mpimap
 from mpimap import InputError
 from mpimap.grids.reproducing import axis_inverse
-from mpimap.solve import components, methods
+from mpimap.solve import components, opticom
 from mpimap.solve.objective import evaluate
 
 ENDS = [("free", "free"), ("zero", "zero"), ("periodic", "free")]
@@ -108,11 +110,12 @@ def test_the_reported_gap_bounds_the_excess_of_j(ends, method, monkeypatch):
     newton = components.newton
 
     def stop_short(space, *rest):
-        at = newton(space, *rest)
+        found = newton(space, *rest)
         is_component = method != "full" and hasattr(space, "level")
-        return at if is_component else evaluate(space, 0.7 * at.coefficients)
+        short = evaluate(space, 0.7 * found.at.coefficients)
+        return found if is_component else replace(found, at=short)
 
-    for module in (components, methods):
+    for module in (components, opticom):
         monkeypatch.setattr(module, "newton", stop_short)
     early = naive.fit(*arguments).report
     excess = early["objective"] - best["objective"]

@@ -3,13 +3,11 @@
 import math
 import textwrap
 from collections.abc import Iterator
-from typing import Any
 
 from mpimap.grids.levels import node_count
 from mpimap.io.readers.table import listing
+from mpimap.model.report import ComponentReport, HeldOut, Report
 from mpimap.queries.density import Density
-
-Report = dict[str, Any]
 
 _BASES = {
     "uniform": "uniform on the box",
@@ -36,7 +34,7 @@ def _rows(report: Report) -> str:
     return _count(rows, "row") + remark
 
 
-def _held_out(scores: dict[str, float]) -> str:
+def _held_out(scores: HeldOut) -> str:
     return f"{scores['final']:.4f} ({scores['base']:.4f} for the base alone)"
 
 
@@ -78,8 +76,8 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
     yield "base", f"{report['base']}: {_BASES[report['base']]}, which the grids correct"
     yield "method", f"{report['method']}: {_METHODS[report['method']]}"
     alpha, beta = (
-        f"{name} {report[name]:.4g} ({'given' if report['settings'][name] else 'chosen'})"
-        for name in ("alpha", "beta")
+        f"{name} {value:.4g} ({'given' if report['settings'][name] else 'chosen'})"
+        for name, value in (("alpha", report["alpha"]), ("beta", report["beta"]))
     )
     yield (
         "smoothing",
@@ -96,7 +94,8 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
         yield "held-out", "not measured, since the level, alpha and beta were all given"
     steps = f", with {_count(report['steps'], 'Newton step')} at the end" * bool(report["steps"])
     gap = "" if report["duality_gap"] is None else f"; duality gap {report['duality_gap']:.1e}"
-    yield "solve", f"converged{steps}; objective j {report['objective']:.6f}{gap}"
+    ended = "converged" if report["converged"] else "stopped at the resolution of the quadrature"
+    yield "solve", f"{ended}{steps}; objective j {report['objective']:.6f}{gap}"
     check = {"sampled": "a standard error, from fresh points", "tensor": "against a finer rule"}
     yield (
         "normaliser",
@@ -108,13 +107,13 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
     yield "time", f"{seconds['total']:.2f} s on {ranks}, solver {report['solver']}: {phases}"
 
 
-def _component_table(components: list[Report]) -> Iterator[str]:
+def _component_table(components: list[ComponentReport]) -> Iterator[str]:
     yield f"{_count(len(components), 'component grid')}; level l has 2^l cells along its column"
     table = [("levels", "nodes", "coefficient", "objective", "steps", "rank", "seconds")]
     table += [
         (
             " ".join(map(str, c["levels"])),
-            f"{node_count(c['levels']):,}",
+            f"{node_count(tuple(c['levels'])):,}",
             f"{c['coefficient']:.4f}",
             f"{c['objective']:.6f}",
             str(c["steps"]),

@@ -11,11 +11,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, kish
 from mpimap.frontends.plots.figures import INK, MIDDLE, PALE, label, style
 from mpimap.frontends.surface import Axis, Surface, axes_of
 from mpimap.io.source import Bounds
-from mpimap.measures.columns import wrap
+from mpimap.measures.kinds import Periodic
 from mpimap.queries.density import Density
 
 _MOST_DOTS = 3000
@@ -33,20 +33,17 @@ class Rows:
         points = self.points.copy()
         for k in np.flatnonzero(density.periodic):
             period = np.ptp(np.array(density.bounds[k]))
-            points[k] = wrap(points[k], spans[k].low, spans[k].low + period)
+            points[k] = Periodic(spans[k].low, spans[k].low + period).wrap(points[k])
         return replace(self, points=points)
 
     def dots(self) -> Floats:
         """Rows kept with a chance in proportion to their weight."""
-        chances = self.weights * self._worth(_MOST_DOTS) / self.weights.sum()
+        chances = self.weights * min(kish(self.weights), _MOST_DOTS) / self.weights.sum()
         return self.points[:, np.random.default_rng(0).random(len(chances)) < chances]
-
-    def _worth(self, most: float) -> float:
-        return min(self.weights.sum() ** 2 / (self.weights @ self.weights), most)
 
     def histogram(self, k: int, axis: Axis) -> tuple[Floats, Floats]:
         """Rows outside the view still count towards the total."""
-        count = int(np.clip(3 * self._worth(np.inf) ** (1 / 3), 10, 60))
+        count = int(np.clip(3 * kish(self.weights) ** (1 / 3), 10, 60))
         edges = np.linspace(axis.low, axis.high, count + 1)
         sums = np.histogram(self.points[k], edges, weights=self.weights)[0]
         return sums / self.weights.sum() / np.diff(edges), edges

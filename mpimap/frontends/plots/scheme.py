@@ -1,7 +1,5 @@
 """A fit's component grids and their coefficients."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
@@ -11,12 +9,13 @@ from matplotlib.ticker import MaxNLocator
 from mpimap.arrays import Floats, Ints
 from mpimap.errors import InputError
 from mpimap.frontends.plots.figures import INK, WARM, label, style
+from mpimap.model.report import Report
 
 _SIDE = 0.66  # of a grid's picture, in levels
 _MOST_NUMBERED = 60
 
 
-def scheme(report: dict[str, Any]) -> Figure:
+def scheme(report: Report) -> Figure:
     if not report.get("components"):
         raise InputError(f"this fit, by the method {report['method']}, has no component grids")
     levels = np.array([component["levels"] for component in report["components"]])

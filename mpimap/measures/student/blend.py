@@ -1,26 +1,22 @@
-"""The base measure μ: the product of the columns' maps, plus mixtures in a few charts.
+"""The base measure that is the product of the columns' maps, plus mixtures in a few charts."""
 
-A mixture may put mass outside the bounds. That mass does not count, so μ need not be normalised.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy.special import softmax
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.columns import Column, apply_warps, to_unit
-from mpimap.measures.student.mixture import Mixture
-from mpimap.measures.student.normal import normal_quantiles
-from mpimap.measures.warp import Warp
+from mpimap.measures.columns import Column
+from mpimap.measures.measure import Sensitivities, Slice
+from mpimap.measures.product import Product
+from mpimap.measures.student.chart import Chart
+from mpimap.measures.student.scores import sensitivities
+from mpimap.measures.student.slices import BlendSlice, draw_at_each
+from mpimap.trees import Tree, listed, number, numbered
 
-
-def chart_points(warps: Sequence[Warp], circular: Floats, points: Floats) -> tuple[Floats, Floats]:
-    """Points as a mixture takes them, and the log Jacobian. A circular axis's warp gives angles."""
-    images, log_jacobian = apply_warps(warps, points)
-    images[circular] = np.tan(images[circular] / 2)
-    return images, log_jacobian
+_BLOCK = 2**12
 
 
 def log_add(a: Floats, b: Floats) -> Floats:
@@ -30,93 +26,100 @@ def log_add(a: Floats, b: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
-    """A mixture in coordinates that warp each column."""
-
-    warps: tuple[Warp, ...]
-    mixture: Mixture
-
-    def logpdf(self, points: Floats) -> Floats:
-        images, log_jacobian = chart_points(self.warps, self.mixture.circular, points)
-        return self.mixture.logpdf(images) + log_jacobian
-
-    def log_terms(self, points: Floats) -> Floats:
-        images, log_jacobian = chart_points(self.warps, self.mixture.circular, points)
-        return self.mixture.log_terms(images) + log_jacobian
-
-    def select(self, axes: Sequence[int]) -> "Chart":
-        return Chart(tuple(self.warps[axis] for axis in axes), self.mixture.select(axes))
-
-    def draw(self, chosen: Ints, uniforms: Floats, given: Floats) -> Floats:
-        lead, circular = len(given), self.mixture.circular
-        known = chart_points(self.warps[:lead], circular[:lead], given)[0]
-        draws = self.mixture.draw(chosen, normal_quantiles(uniforms), known)
-        draws[circular[lead:]] = 2 * np.arctan(draws[circular[lead:]])
-        for warp, row in zip(self.warps[lead:], draws, strict=True):
-            row[:] = warp.inverse(row)
-        return draws
-
-
-@dataclass(frozen=True, eq=False)
-class Base:
+class Blend:
     """Its *terms* are the product, then each chart's components in turn."""
 
     columns: tuple[Column, ...]
-    product_weight: float = 1.0
-    charts: tuple[Chart, ...] = ()
+    product_weight: float
+    charts: tuple[Chart, ...]
+
+    @property
+    def product(self) -> Product:
+        return Product(self.columns)
 
     @cached_property
     def term_weights(self) -> Floats:
         return np.concatenate([[self.product_weight], *(c.mixture.weights for c in self.charts)])
 
+    def chart_terms(self) -> Iterator[tuple[Chart, int, int]]:
+        """Each chart, and where its components start and stop among the terms."""
+        stop = 1
+        for chart in self.charts:
+            start, stop = stop, stop + len(chart.mixture.weights)
+            yield chart, start, stop
+
     def locate(self, points: Floats) -> tuple[Floats, Floats]:
-        """Points of the support in the unit cube, and the log density (or one for all)."""
-        unit, log_jacobian = to_unit(self.columns, points)
+        unit, log_jacobian = self.product.locate(points)
         product = log_jacobian + np.log(self.product_weight)
         return unit, reduce(log_add, (chart.logpdf(points) for chart in self.charts), product)
 
     def logpdf(self, points: Floats) -> Floats:
-        return np.broadcast_to(self.locate(points)[1], points.shape[1])
+        return self.locate(points)[1]
 
     def log_terms(self, points: Floats) -> Floats:
         """The log of each weighted term at each point: (terms, count)."""
-        product = Base(self.columns, self.product_weight).logpdf(points)
+        product = self.product.logpdf(points) + np.log(self.product_weight)
         return np.vstack([product, *(chart.log_terms(points) for chart in self.charts)])
 
-    def select(self, axes: Sequence[int]) -> "Base":
-        """The marginal on these axes, in this order, with the other columns' bounds ignored."""
-        columns = tuple(self.columns[axis] for axis in axes)
-        return Base(columns, self.product_weight, tuple(c.select(axes) for c in self.charts))
+    def select(self, axes: Sequence[int]) -> "Blend":
+        charts = tuple(chart.select(axes) for chart in self.charts)
+        return Blend(self.product.select(axes).columns, self.product_weight, charts)
 
-    def reweighted(self, term_weights: Floats) -> "Base":
-        sizes = [1, *(len(chart.mixture.weights) for chart in self.charts)]
-        product, *parts = np.split(term_weights, np.cumsum(sizes)[:-1])
-        pairs = zip(self.charts, parts, strict=True)
-        charts = (Chart(chart.warps, replace(chart.mixture, weights=own)) for chart, own in pairs)
-        return Base(self.columns, float(product[0]), tuple(charts))
+    def slice(self, given: Floats) -> Slice:
+        return BlendSlice(self, given)
 
-    def draw(self, terms: Ints, uniforms: Floats, given: Floats | None = None) -> Floats:
+    def draw_at_each(self, given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
+        return draw_at_each(self, given, uniforms)
+
+    def sensitivities(self, budget: int) -> Sensitivities:
+        return sensitivities(self, budget)
+
+    def _term_shares(self, points: Floats, weights: Floats) -> Floats:
+        """The share of the points' weight for which each term is responsible."""
+        masses = np.zeros(len(self.term_weights))
+        for start in range(0, len(weights), _BLOCK):
+            own = slice(start, start + _BLOCK)
+            masses += softmax(self.log_terms(points[:, own]), axis=0) @ weights[own]
+        return masses / weights.sum()
+
+    def rebalanced(
+        self, draws: Floats, draw_weights: Floats, rows: Floats, row_weights: Floats
+    ) -> "Blend":
+        """One EM step on the terms' weights."""
+        held = self._term_shares(draws, draw_weights) + 1e-300
+        weights = self.term_weights * (self._term_shares(rows, row_weights) / held).clip(0.5, 2)
+        charts = (
+            replace(chart, mixture=replace(chart.mixture, weights=weights[start:stop]))
+            for chart, start, stop in self.chart_terms()
+        )
+        return Blend(self.columns, float(weights[0]), tuple(charts))
+
+    def draw_terms(self, terms: Ints, uniforms: Floats, given: Floats) -> Floats:
         """Draws of the trailing columns from the chosen terms, given the leading columns.
 
         `uniforms` has a row for each trailing column.
         """
-        given = np.empty((0, len(terms))) if given is None else given
         draws = np.empty(uniforms.shape)
+        if not len(draws):
+            return draws
         own = np.flatnonzero(terms == 0)
         for column, row, along in zip(self.columns[len(given) :], draws, uniforms, strict=True):
-            row[own] = column.to_unit.inverse(along[own]).clip(column.low, column.high)
-        first = 1
-        for chart in self.charts:
-            start, first = first, first + len(chart.mixture.weights)
-            if not len(own := np.flatnonzero((start <= terms) & (terms < first))):
-                continue
-            part = chart.draw(terms[own] - start, uniforms.take(own, 1), given.take(own, 1))
-            for row, values in zip(draws, part, strict=True):
-                row[own] = values
+            row[own] = column.from_unit(along[own])
+        for chart, start, stop in self.chart_terms():
+            if len(own := np.flatnonzero((start <= terms) & (terms < stop))):
+                part = chart.draw(terms[own] - start, uniforms.take(own, 1), given.take(own, 1))
+                for row, values in zip(draws, part, strict=True):
+                    row[own] = values
         return draws
 
+    def tree(self) -> Tree:
+        charts = numbered(chart.tree() for chart in self.charts)
+        own = {"family": "student", "product_weight": self.product_weight, "charts": charts}
+        return self.product.tree() | own
 
-def choose(weights: Floats, uniforms: Floats) -> Ints:
-    """Indices drawn in proportion to the weights."""
-    edges = np.cumsum(weights)
-    return np.searchsorted(edges[:-1], uniforms * edges[-1])
+    @classmethod
+    def of_tree(cls, tree: Tree) -> "Blend":
+        columns = Product.of_tree(tree).columns
+        periodic = [column.periodic for column in columns]
+        charts = tuple(Chart.of_tree(chart, periodic) for chart in listed(tree["charts"]))
+        return cls(columns, number(tree, "product_weight", above=0), charts)

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 
 from mpimap.arrays import Floats
 from mpimap.measures.margins import Margin, interpolant
-from mpimap.measures.student.blend import Chart
+from mpimap.measures.student.chart import Chart
 from mpimap.measures.warp import Warp
 
 _FEWEST_ROWS = 40

@@ -10,10 +10,12 @@ import numpy as np
 
 from mpimap.arrays import Flags, Floats
 from mpimap.backends.pool import Pool
-from mpimap.data.sample import FOLDS, Sample
 from mpimap.measures.columns import Column
+from mpimap.measures.folds import FOLDS, Folded
 from mpimap.measures.margins import Margin
-from mpimap.measures.student.blend import Base, Chart, chart_points
+from mpimap.measures.product import Product
+from mpimap.measures.student.blend import Blend
+from mpimap.measures.student.chart import Chart, chart_points
 from mpimap.measures.student.edges import Edge, find_edges, held_out_changes, sharpened
 from mpimap.measures.student.em import Rows, improve
 from mpimap.measures.student.ladder import Rung, climb, with_fitted_tails
@@ -38,7 +40,7 @@ class _View:
 
     warps: tuple[Warp, ...]
     circular: Flags
-    sample: Sample
+    sample: Folded
 
     @cached_property
     def _mapped(self) -> tuple[Floats, Floats]:
@@ -64,7 +66,7 @@ class _Member:
     mixture: Mixture
 
 
-def trial_count(sample: Sample, effort: float) -> int:
+def trial_count(sample: Folded, effort: float) -> int:
     """One fold is too few to validate on if rows are few, and sooner so with few columns."""
     few = sample.size < _SMALL * max(10 / len(sample.points) ** 2, 1)
     return FOLDS if few and effort >= 1 else 1
@@ -80,7 +82,7 @@ class Ensemble:
 
     def __init__(
         self,
-        sample: Sample,
+        sample: Folded,
         margins: Sequence[Margin],
         columns: tuple[Column, ...],
         effort: float,
@@ -109,7 +111,7 @@ class Ensemble:
         """Stack the *recipes*: a chart and a rung, averaged over the ladders of each fold."""
         sample, trials = self._sample, range(self.trials)
         held = [sample.folds == fold for fold in trials]
-        logs = [np.hstack([Base(self._columns).logpdf(sample.points[:, rows]) for rows in held])]
+        logs = [np.hstack([Product(self._columns).logpdf(sample.points[:, rows]) for rows in held])]
         logs[0] -= optimism([column.to_unit for column in self._columns], sample.size)
         if not any(column.periodic for column in self._columns):
             logs[0] -= 50  # its maps are made for grids; only on a circle is it needed as a floor
@@ -152,10 +154,16 @@ class Ensemble:
     def _trial_members(self, fold: int) -> list[_Member]:
         return [member for member in self._by_fold if member.number == fold] or self._members
 
-    def trial(self, fold: int) -> Base:
+    def trial(self, fold: int) -> Blend:
         return self._assemble(self._trial_members(fold))
 
-    def final(self) -> Base:
+    def guide(self, product_share: float) -> Blend:
+        """A trial base of which the product has this share, to bound importance weights."""
+        trial = self.trial(0)
+        weight = trial.term_weights[1:].sum() * product_share / (1 - product_share)
+        return replace(trial, product_weight=float(weight))
+
+    def final(self) -> Blend:
         def polish(member: _Member, team: Pool) -> _Member:
             rows = self._views[member.chart].rows(self._sample.folds >= 0, member.number)
             mixture = improve(member.mixture, rows, _POLISH_STEPS, len(rows), 0, team)
@@ -194,12 +202,12 @@ class Ensemble:
                 found.append((number, edge))
         return found
 
-    def _assemble(self, members: list[_Member]) -> Base:
+    def _assemble(self, members: list[_Member]) -> Blend:
         charts = self._charts(members)
         for number, edge in self._edges:
             charts[number] = sharpened(charts[number], edge)
         rest = 1 - sum(member.share for member in members)
-        return Base(self._columns, rest, tuple(charts.values()))
+        return Blend(self._columns, rest, tuple(charts.values()))
 
 
 def _mean_density(rungs: list[Rung]) -> Floats:

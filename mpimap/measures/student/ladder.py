@@ -8,6 +8,7 @@ from scipy.special import digamma
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, by_columns
+from mpimap.measures.folds import floored
 from mpimap.measures.student.em import Rows, improve
 from mpimap.measures.student.mixture import Mixture
 
@@ -85,11 +86,6 @@ def with_fitted_tails(mixture: Mixture, rows: Rows, team: Pool) -> Mixture:
             break
         mixture = moved
     return mixture
-
-
-def floored(logs: Floats) -> Floats:
-    """Log densities for a score, which a wild row would otherwise decide by itself."""
-    return np.maximum(logs, np.median(logs) - 50)
 
 
 def _batch_size(mixture: Mixture, rows: Rows) -> int:

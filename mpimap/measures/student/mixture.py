@@ -9,15 +9,15 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.student import kernels as student
-from mpimap.measures.student import quadrics
+from mpimap.measures.student import kernels, quadrics
+from mpimap.trees import ANY, Tree, array, require
 
-_SCORES = np.linspace(0, student.REACH, 1025).clip(1e-3)
+_SCORES = np.linspace(0, kernels.REACH, 1025).clip(1e-3)
 
 
 @lru_cache(maxsize=1024)
 def _stretches(dof: float) -> Floats:
-    """See `student.complete`. The exact quantile would cost far more than all else in a draw."""
+    """See `kernels.complete`. The exact quantile would cost far more than all else in a draw."""
     return -stdtrit(dof, ndtr(-_SCORES)) / (_SCORES * np.sqrt(dof))
 
 
@@ -34,7 +34,7 @@ class Mixture:
 
     @cached_property
     def _factors(self) -> tuple[Floats, Floats, Floats]:
-        return student.factorise(self.scales, np.log(self.weights), self.dofs)
+        return kernels.factorise(self.scales, np.log(self.weights), self.dofs)
 
     def packed(self, dtype: Any) -> tuple[Floats, ...]:
         powers = (self.dofs + len(self.circular)) / 2
@@ -61,12 +61,12 @@ class Mixture:
 
     def _careful_logpdf(self, points: Floats) -> Floats:
         packed = self.packed(points.dtype)
-        return student.log_density(points, self.circular, packed, np.empty((0, 0)))
+        return kernels.log_density(points, self.circular, packed, np.empty((0, 0)))
 
     def log_terms(self, points: Floats) -> Floats:
         """The log of each weighted component at each point: (components, count)."""
         shares = np.empty((len(self.weights), points.shape[1]))
-        total = student.log_density(points, self.circular, self.packed(points.dtype), shares)
+        total = kernels.log_density(points, self.circular, self.packed(points.dtype), shares)
         return np.log(shares) + total
 
     def select(self, axes: Sequence[int]) -> "Mixture":
@@ -107,8 +107,28 @@ class Mixture:
         """Draws of the trailing axes, from a row of `normals` each, given the leading axes."""
         points = np.ascontiguousarray(np.concatenate([given, normals]))
         shapes = (self.circular, self.poles, self.means, self._factors[0], self.dofs)
-        student.complete(points, len(given), chosen, *shapes, *self._quantile_tables)
+        kernels.complete(points, len(given), chosen, *shapes, *self._quantile_tables)
         return points[len(given) :]
+
+    def tree(self) -> Tree:
+        shapes = {"means": self.means, "scales": self.scales, "poles": self.poles}
+        return {"weights": self.weights, "dofs": self.dofs, **shapes, "circular": self.circular}
+
+    @classmethod
+    def of_tree(cls, tree: Tree, periodic: list[bool]) -> "Mixture":
+        weights = array(tree, "weights", ANY)
+        count, d = len(weights), len(periodic)
+        dofs, scales = array(tree, "dofs", count), array(tree, "scales", count, d, d)
+        means, poles = (array(tree, name, count, d) for name in ("means", "poles"))
+        circular = array(tree, "circular", d, dtype=bool)
+        require(circular.tolist() == periodic, "a mixture and the columns differ on periods")
+        variances = np.diagonal(scales, axis1=1, axis2=2)
+        positive = (np.c_[weights, dofs, variances] > 0).all()
+        require(count and positive, "a mixture's weights, dofs and variances must be positive")
+        widths = np.sqrt(variances)
+        least = np.linalg.eigvalsh(scales / widths[:, :, None] / widths[:, None]).min()
+        require(least > -1e-4, "a mixture's scale matrix is indefinite")
+        return cls(weights, dofs, means, scales, poles, circular)
 
 
 def blend(mixtures: Sequence[Mixture], shares: Sequence[float]) -> Mixture:

@@ -3,28 +3,27 @@
 No draw misses the box, so a far tail is integrated to the same relative accuracy as the bulk.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import betaln, stdtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.student import kernels as student
-from mpimap.measures.student.blend import Base, Chart
+from mpimap.measures.kinds import Periodic
+from mpimap.measures.product import ProductSlice
+from mpimap.measures.student import kernels
+from mpimap.measures.student.chart import Chart
 from mpimap.measures.warp import Warp
 
+if TYPE_CHECKING:
+    from mpimap.measures.student.blend import Blend
+
 Limits = Sequence[tuple[float, float]]
+_CIRCLE = Periodic(-np.pi, np.pi)
 _LEAST_TAIL = 1e-100  # SciPy's quantile fails on much smaller ones
 _KNOTS, _REACH = 1024, 12.0  # past sinh(_REACH), a tail is a power law
-
-
-def chart_terms(base: Base) -> Iterator[tuple[Chart, int, int]]:
-    """Each chart, and where its components start and stop among the base's terms."""
-    stop = 1
-    for chart in base.charts:
-        start, stop = stop, stop + len(chart.mixture.weights)
-        yield chart, start, stop
 
 
 @lru_cache(maxsize=1024)
@@ -60,7 +59,7 @@ def _chart_in_box(
 ) -> tuple[Floats, Floats]:
     """The chosen components have the same degrees of freedom."""
     mixture = chart.mixture
-    roots = student.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[0]
+    roots = kernels.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[0]
     dof, masses = float(mixture.dofs[chosen[0]]), np.ones(len(chosen))
     draws, square = np.empty((len(limits), len(chosen))), np.full(len(chosen), dof)
     whites: list[Floats] = []
@@ -83,27 +82,22 @@ def _chart_in_box(
             whites.append(scores * stretch)
             image = centres + widths * whites[-1]
             if mixture.circular[axis]:
-                image = (2 * np.arctan(image / 2) + 2 * np.arctan(poles) + np.pi) % (
-                    2 * np.pi
-                ) - np.pi
+                image = _CIRCLE.wrap(2 * np.arctan(image / 2) + 2 * np.arctan(poles))
             draws[row] = warp.inverse(image).clip(*ends)
         square = square + whites[-1] ** 2
     return draws, masses
 
 
 def draw_in_box(
-    base: Base, terms: Ints, given: Floats, limits: Limits, uniforms: Floats
+    base: "Blend", terms: Ints, given: Floats, limits: Limits, uniforms: Floats
 ) -> tuple[Floats, Floats]:
     """Draws of the columns that follow the given ones, and weights whose mean is a term's mass."""
     draws, masses = np.empty((len(limits), len(terms))), np.ones(len(terms))
     own = np.flatnonzero(terms == 0)
-    for column, ends, row, along in zip(
-        base.columns[len(given) :], limits, draws, uniforms, strict=False
-    ):
-        start, stop = column.to_unit(np.array(ends))[0].clip(0, 1)
-        row[own] = column.to_unit.inverse(start + along[own] * (stop - start)).clip(*ends)
-        masses[own] *= stop - start
-    for chart, start, stop in chart_terms(base):
+    product = ProductSlice(base.columns[len(given) :][: len(limits)], 0.0, limits)
+    draws[:, own], logs = product.draw(np.vstack([np.zeros(len(own)), uniforms[:, own]]))
+    masses[own] = np.exp(logs)
+    for chart, start, stop in base.chart_terms():
         within = np.flatnonzero((start <= terms) & (terms < stop))
         dofs = chart.mixture.dofs[terms[within] - start]
         for dof in np.unique(dofs):

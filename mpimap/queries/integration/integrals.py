@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.measures.columns import inside, wrap
+from mpimap.measures.columns import as_points, inside
 from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.marginal import Integral, sampled_integral
 from mpimap.queries.integration.replicates import Estimate
@@ -77,20 +77,12 @@ class Integrals:
     def error(self) -> float:
         return float(np.hypot(self._marginal[1], self.log_normaliser.error))
 
-    def wrapped(self, rows: Floats) -> Floats:
-        """Rows as points of the kept axes, with periodic values between their bounds."""
-        points = np.array(rows.T, float, order="C")
-        for column, values in zip(self.view.columns, points, strict=True):
-            if column.periodic:
-                values[:] = wrap(values, column.low, column.high)
-        return points
-
     def logpdf(self, rows: Floats) -> Floats:
         """At (count, kept) finite rows."""
         view = self.view
         if view.kept == tuple(range(view.dimension)):
             return view.model.logpdf(rows)
-        points = self.wrapped(rows)
+        points = as_points(view.columns, rows)
         within = inside(view.columns, points)
         result = np.full(len(rows), -np.inf)
         if within.any():

@@ -54,10 +54,7 @@ class _Table:
         finest = model.levels[coupled][:, view.kept].max(0, initial=0)
         levels = np.clip(finest + 1, *_TABLE_LEVELS[len(view.kept)]).tolist()
         axes = [_table_nodes(*axis) for axis in zip(view.columns, levels, strict=True)]
-        lines = [
-            column.to_unit.inverse(nodes).clip(column.low, column.high)
-            for column, nodes in zip(view.columns, axes, strict=True)
-        ]
+        lines = [column.from_unit(nodes) for column, nodes in zip(view.columns, axes, strict=True)]
         points = np.reshape(np.meshgrid(*lines, indexing="ij"), (len(axes), -1))
         self.draws = _draw_count(wanted_draws, _TABLE_DRAWS / points.shape[1])
         shifts = _shifts(importance, points.shape[1], 0)

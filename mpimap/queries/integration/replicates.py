@@ -1,13 +1,11 @@
 """Randomised quasi-Monte Carlo: independent replicates of an even set of points."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints
-from mpimap.backends.sobol import scrambled_net, shifted
+from mpimap.arrays import Floats
 
 REPLICATES = 8
 
@@ -15,16 +13,6 @@ REPLICATES = 8
 class Estimate(NamedTuple):
     value: Any
     error: Any
-
-
-@lru_cache(maxsize=16)
-def _digits(dimension: int, count: int) -> Ints:
-    return scrambled_net(dimension, count, np.random.default_rng([0, 1]))
-
-
-def even_points(dimension: int, count: int, replicate: int) -> Floats:
-    """(dimension, count) Sobol points, under the digital shift of this replicate."""
-    return shifted(_digits(dimension, count), np.random.default_rng(replicate))
 
 
 def standard_error(replicates: Any) -> Any:

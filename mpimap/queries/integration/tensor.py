@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 from scipy import sparse
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, choose
 from mpimap.grids.tensor import outer
-from mpimap.measures.columns import to_unit
-from mpimap.measures.student.blend import choose
+from mpimap.measures.measure import UniformOnCube
+from mpimap.quadrature.gauss import unit_gauss
 from mpimap.queries.view import Box, View
 
 _BLOCK = 2**18
@@ -19,15 +19,9 @@ _ENVELOPE_CELLS = 2**16
 
 def node_total(view: View, axes: Sequence[int]) -> float:
     """The nodes of the finest grid on these axes; infinite if the base is not a product."""
-    if view.model.base.charts:
+    if not isinstance(view.model.base, UniformOnCube):
         return math.inf
     return math.prod(2 ** view.finest[axis] + 1 for axis in axes)
-
-
-def _located(view: View, axes: Sequence[int], points: Floats) -> tuple[Floats, Floats]:
-    base = view.model.base.select(axes)
-    unit, log_jacobian = to_unit(base.columns, points)
-    return unit, log_jacobian + np.log(base.product_weight)
 
 
 def _on_nodes(view: View, order: Sequence[int], known: Floats, edges: Sequence[Floats]) -> Floats:
@@ -45,10 +39,10 @@ def _on_nodes(view: View, order: Sequence[int], known: Floats, edges: Sequence[F
 @cache
 def _gauss(cells: int, order: int) -> tuple[sparse.csr_array, Floats]:
     """Interpolation from nodes to each cell's Gauss points, and one cell's weights."""
-    places, weights = np.polynomial.legendre.leggauss(order)
+    places, weights = unit_gauss(order)
     left, right = sparse.eye_array(cells, cells + 1), sparse.eye_array(cells, cells + 1, k=1)
-    matrix = sparse.kron(left, np.c_[1 - places] / 2) + sparse.kron(right, np.c_[1 + places] / 2)
-    return sparse.csr_array(matrix), weights / 2
+    matrix = sparse.kron(left, np.c_[1 - places]) + sparse.kron(right, np.c_[places])
+    return sparse.csr_array(matrix), weights
 
 
 def _log_integrals(values: Floats, edges: Sequence[Floats], order: int) -> Floats:
@@ -105,7 +99,7 @@ class TensorIntegral:
     def __call__(self, points: Floats) -> Floats:
         view, edges = self._view, self._edges
         known = [*view.given, *view.kept]
-        unit, log_base = _located(view, known, view.known(points))
+        unit, log_base = view.model.base.select(known).locate(view.known(points))
         # Slabs of the first axis keep one large integral within bounded memory.
         cells = len(edges[0]) - 1
         thickness = max(cells * _BLOCK // self._cost(), 1)
@@ -130,7 +124,7 @@ class Envelope:
         while len(active) and 2 ** levels.sum() < _ENVELOPE_CELLS:
             levels[active[np.argmin(levels[active])]] += 1
         self._shape = 2**levels
-        self._given, log_base = _located(view, list(view.given), view.fixed())
+        self._given, log_base = view.model.base.select(list(view.given)).locate(view.fixed())
         self._order = [*view.given, *view.free]
         edges = [np.linspace(0, 1, cells + 1) for cells in self._shape]
         tops = _on_nodes(view, self._order, self._given, edges)[0]
@@ -152,6 +146,5 @@ class Envelope:
             logs += evenness * np.log(self._heights[chosen])
             logs += np.log(chances.sum() / self._heights.sum())
         for axis, row in zip(self.view.free, unit, strict=True):
-            column = self.view.model.base.columns[axis]
-            row[:] = column.to_unit.inverse(row).clip(column.low, column.high)
+            row[:] = self.view.model.base.columns[axis].from_unit(row)
         return unit, logs

@@ -1,19 +1,18 @@
 """Uncertainty from the finite number of rows: bands on log densities, and intervals on masses."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
 from mpimap.arrays import Floats
-from mpimap.errors import InputError
-from mpimap.grids.prior import Prior
-from mpimap.io.stored import Evidence
+from mpimap.backends.sobol import even_points
+from mpimap.measures.columns import as_points
+from mpimap.measures.measure import UniformOnCube
+from mpimap.model.evidence import Evidence
 from mpimap.queries import summaries
 from mpimap.queries.integration.importance import BoxImportance
 from mpimap.queries.integration.integrals import Integrals
-from mpimap.queries.integration.replicates import even_points
 from mpimap.queries.uncertainty.posterior import Posterior, inflation
 from mpimap.queries.view import Box
 
@@ -28,38 +27,26 @@ def _mean_inflation(inflations: Floats, weights: Floats) -> float:
 
 
 class Uncertainty:
-    def __init__(
-        self, integrals: Integrals, report: dict[str, Any], evidence: Evidence | None
-    ) -> None:
-        self._integrals, self._evidence = integrals, evidence
+    def __init__(self, integrals: Integrals, evidence: Evidence) -> None:
+        self._integrals, self._evidence, self._rows = integrals, evidence, evidence.rows
         self._posteriors: dict[tuple[int, ...], Posterior] = {}
-        base = integrals.view.model.base
-        try:
-            boundary = report["settings"]["boundary"]
-            ends = tuple("periodic" if column.periodic else boundary for column in base.columns)
-            # A tilt is far freer than the rest of u, but its rows vary less than a density's do.
-            tilt = report.get("tilt") or report
-            strength = float(report["strength"]) ** 0.75 * float(tilt["strength"]) ** 0.25
-            self._prior = Prior(strength, float(tilt["beta"]), ends)
-            self._rows = float(report["effective_rows"])
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                "this density has no uncertainty: it was not fitted to rows"
-            ) from error
-        self._base_excess, self._point_rows = 1.0, self._rows
-        if evidence:
-            # A chain's visits to a point are less correlated than its visits to a large box.
-            self._point_rows *= evidence.redundancy**0.4
-            if base.charts:  # it saw only a sample of very many rows, and u makes up part of that
-                self._base_excess = max(report["effective_rows"] / evidence.base_rows, 1) ** 0.5
+        # A chain's visits to a point are less correlated than its visits to a large box.
+        self._point_rows = evidence.rows * evidence.redundancy**0.4
+        self._base_excess = 1.0
+        if not isinstance(integrals.view.model.base, UniformOnCube):
+            # The base saw only a sample of very many rows, and u makes up for part of that.
+            self._base_excess = max(evidence.rows / evidence.base_rows, 1) ** 0.5
 
     def _posterior(self, integrals: Integrals) -> Posterior:
         if (kept := integrals.view.kept) not in self._posteriors:
-            self._posteriors[kept] = Posterior(integrals, self._prior, self._evidence)
+            self._posteriors[kept] = Posterior(integrals, self._evidence)
         return self._posteriors[kept]
 
     def _scarcity(self, posterior: Posterior, logs: Floats, inflations: Floats) -> Floats:
-        """1 / the rows that vouch for so low a density. Beyond the rows, tails are a guess."""
+        """1 / the expected number of rows under this height of the density.
+
+        It is large beyond the rows, where the model's tails are a guess.
+        """
         return 1 / np.maximum(
             self._point_rows * posterior.mass_under(logs) / inflations, _FEWEST_ROWS
         )
@@ -72,7 +59,7 @@ class Uncertainty:
         within = np.flatnonzero(limits[0] > -np.inf)
         for start in range(0, len(within), _BLOCK):
             own = within[start : start + _BLOCK]
-            points = integrals.wrapped(rows[own])
+            points = as_points(view.columns, rows[own])
             inflations = inflation(self._evidence, view, points)
             variances = posterior.variances(posterior.changes(points), inflations)
             spreads = np.sqrt(variances * self._base_excess / self._point_rows + integrals.error**2)

@@ -5,29 +5,29 @@ from itertools import combinations
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.grids.prior import Prior
-from mpimap.io.stored import Evidence
 from mpimap.measures.columns import to_unit
+from mpimap.measures.product import hats
+from mpimap.model.evidence import Evidence
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.summaries import log_heights, weighted_points
-from mpimap.queries.uncertainty.directions import Directions, hats
+from mpimap.queries.uncertainty.directions import Directions
 from mpimap.queries.view import View
 
 _DRAWS = 2**12
-_EVENNESS = 0.5  # slight components need draws of their own
+_EVENNESS = 0.5  # light components need draws of their own
 
 
-def inflation(evidence: Evidence | None, view: View, points: Floats) -> Floats:
+def inflation(evidence: Evidence, view: View, points: Floats) -> Floats:
     """How much unequal weights raise the variance of the mass near points of the kept axes."""
-    if evidence is None or not evidence.single_inflation.size:
+    if (bins := evidence.inflation) is None:
         return np.ones(points.shape[1])
     axes = [*view.given, *view.kept]
     unit = to_unit(view.model.base.select(axes).columns, view.known(points))[0]
     if len(axes) == 1:
-        table = evidence.single_centres[axes[0]], evidence.single_inflation[axes[0]]
+        table = bins.single_centres[axes[0]], bins.singles[axes[0]]
         return np.exp(np.interp(unit[0], *table))
-    near = {a: hats(evidence.pair_centres[a], row) for a, row in zip(axes, unit, strict=True)}
-    tables = zip(combinations(range(view.dimension), 2), evidence.pair_inflation, strict=True)
+    near = {a: hats(bins.pair_centres[a], row) for a, row in zip(axes, unit, strict=True)}
+    tables = zip(combinations(range(view.dimension), 2), bins.pairs, strict=True)
     logs = np.array(
         [(table @ near[b] * near[a]).sum(0) for (a, b), table in tables if {a, b} <= set(axes)]
     )
@@ -38,10 +38,10 @@ def inflation(evidence: Evidence | None, view: View, points: Floats) -> Floats:
 class Posterior:
     """Of a view's log density. Variances are to be divided by the effective number of rows."""
 
-    def __init__(self, integrals: Integrals, prior: Prior, evidence: Evidence | None) -> None:
+    def __init__(self, integrals: Integrals, evidence: Evidence) -> None:
         view = self._view = integrals.view
         joint = View(view.model, (*view.given, *view.kept))
-        self._directions = Directions(view.model, joint.kept, prior)
+        self._directions = Directions(view.model, joint.kept, evidence.prior)
         points, weights = weighted_points(
             Integrals(joint) if view.given else integrals, _DRAWS, _EVENNESS
         )
@@ -54,7 +54,7 @@ class Posterior:
         np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-11) + 1)
         self._covariance = np.linalg.inv(precision)
         self._noise = None
-        if evidence and evidence.single_inflation.size:
+        if evidence.inflation:
             values *= np.sqrt(inflation(evidence, joint, points))
             self._noise = values @ values.T
         if view.given:
@@ -76,7 +76,7 @@ class Posterior:
         return (responses * (self._noise @ responses + inflations * responses)).sum(0)
 
     def mass_under(self, logs: Floats) -> Floats:
-        """∫ min(f, height): the share of the rows that bears on whether f is that low."""
+        """∫ min(f, height): the share of the rows that lie under this height of the density."""
         peak, place = self._heights[-1], np.searchsorted(self._heights, logs)
         lower = np.r_[0, np.cumsum(self._weights)]
         volumes = self._weights * np.exp(np.minimum(peak - self._heights, 600))

@@ -1,0 +1,30 @@
+"""Weighted rows in folds, on which a base is fitted and validated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpimap.arrays import Floats, Ints
+
+FOLDS = 5
+FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Folded:
+    """In a random order, so that any run of rows is a fair batch."""
+
+    points: Floats  # (dimension, count)
+    weights: Floats  # they sum to Kish's effective number of rows
+    folds: Ints  # each row's, or FOLDS for a row that is never held out
+    redundancy: float  # how many neighbouring rows of a chain tell as much as one independent row
+
+    @property
+    def size(self) -> float:
+        """The number of independent rows that these are worth."""
+        return max(float(self.weights.sum()) / self.redundancy, FEWEST_ROWS)
+
+
+def floored(logs: Floats) -> Floats:
+    """Log densities for a score, which a wild row would otherwise decide by itself."""
+    return np.maximum(logs, np.median(logs) - 50)

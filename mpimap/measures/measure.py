@@ -1,0 +1,92 @@
+"""What the rest of mpimap may ask of a base measure μ, and what only some of them offer.
+
+Points are columns of a (dimension, count) array, in the data's own units. μ may put mass outside
+the bounds. That mass does not count, so μ need not be normalised.
+
+Draws are made from `uniforms`, which have a row for each column that is drawn and one more row
+above those. They come with log weights, whose mean on the linear scale is the mass drawn from.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from mpimap.arrays import Floats
+from mpimap.measures.columns import Column
+from mpimap.measures.kinds import Interval
+from mpimap.trees import Tree
+
+
+class BoxSlice(Protocol):
+    """A slice whose first columns are limited to a box, so that no draw misses the box."""
+
+    def draw(self, uniforms: Floats) -> tuple[Floats, Floats]: ...
+
+    def favour(self, uniforms: Floats, weights: Floats) -> None:
+        """Learn from the draws that these uniforms gave, which turned out to have these weights."""
+
+
+class Slice(Protocol):
+    """μ on its trailing columns, at fixed values of the leading ones."""
+
+    @property
+    def log_mass(self) -> float: ...
+
+    def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
+        """An `evenness` between 0 and 1 asks for more draws from the tails, with less weight."""
+
+    def within(self, limits: Sequence[Interval]) -> BoxSlice: ...
+
+
+@dataclass(frozen=True)
+class Sensitivities:
+    """How log μ would change with each fitted parameter, for a prior variance of 1 / rows."""
+
+    at: Callable[[Floats], Floats]  # from points to (parameters, count)
+    cost: int  # how many of them count against the caller's budget
+
+
+class Measure(Protocol):
+    @property
+    def columns(self) -> tuple[Column, ...]: ...
+
+    def locate(self, points: Floats) -> tuple[Floats, Floats]:
+        """The points in the unit cube, and the log density at each (or one for all)."""
+
+    def logpdf(self, points: Floats) -> Floats: ...
+
+    def select(self, axes: Sequence[int]) -> "Measure":
+        """The marginal on these axes, in this order, with the other columns' bounds ignored."""
+
+    def slice(self, given: Floats) -> Slice:
+        """At these values of the leading columns, of which there may be none."""
+
+    def draw_at_each(self, given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Draws from the slice at each of many points.
+
+        `uniforms` is (rows, points, draws), and its first row rises along the draws. The results
+        are (columns, points × draws) and (points, draws). Some draw at each point is within the
+        bounds.
+        """
+
+    def sensitivities(self, budget: int) -> Sensitivities: ...
+
+    def tree(self) -> Tree:
+        """What a model file holds of it, with its family's name under "family"."""
+
+
+@runtime_checkable
+class UniformOnCube(Protocol):
+    """A measure that its columns' maps make uniform, so that grid cells can be integrated."""
+
+    def log_jacobian(self, points: Floats) -> Floats: ...
+
+
+@runtime_checkable
+class Rebalancing(Protocol):
+    """A measure made of parts, whose masses can be set without fitting it again."""
+
+    def rebalanced(
+        self, draws: Floats, draw_weights: Floats, rows: Floats, row_weights: Floats
+    ) -> Measure:
+        """With each part's share of the weighted draws moved towards its share of the rows."""

@@ -1,0 +1,57 @@
+"""A Student mixture in coordinates that warp each column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpimap.arrays import Floats, Ints
+from mpimap.measures.columns import apply_warps
+from mpimap.measures.student.mixture import Mixture
+from mpimap.measures.student.normal import normal_quantiles
+from mpimap.measures.warp import Warp
+from mpimap.trees import Tree, listed, numbered, require
+
+
+def chart_points(warps: Sequence[Warp], circular: Floats, points: Floats) -> tuple[Floats, Floats]:
+    """Points as a mixture takes them, and the log Jacobian. A circular axis's warp gives angles."""
+    images, log_jacobian = apply_warps(warps, points)
+    images[circular] = np.tan(images[circular] / 2)
+    return images, log_jacobian
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """A mixture in coordinates that warp each column."""
+
+    warps: tuple[Warp, ...]
+    mixture: Mixture
+
+    def logpdf(self, points: Floats) -> Floats:
+        images, log_jacobian = chart_points(self.warps, self.mixture.circular, points)
+        return self.mixture.logpdf(images) + log_jacobian
+
+    def log_terms(self, points: Floats) -> Floats:
+        images, log_jacobian = chart_points(self.warps, self.mixture.circular, points)
+        return self.mixture.log_terms(images) + log_jacobian
+
+    def select(self, axes: Sequence[int]) -> "Chart":
+        return Chart(tuple(self.warps[axis] for axis in axes), self.mixture.select(axes))
+
+    def draw(self, chosen: Ints, uniforms: Floats, given: Floats) -> Floats:
+        lead, circular = len(given), self.mixture.circular
+        known = chart_points(self.warps[:lead], circular[:lead], given)[0]
+        draws = self.mixture.draw(chosen, normal_quantiles(uniforms), known)
+        draws[circular[lead:]] = 2 * np.arctan(draws[circular[lead:]])
+        for warp, row in zip(self.warps[lead:], draws, strict=True):
+            row[:] = warp.inverse(row)
+        return draws
+
+    def tree(self) -> Tree:
+        return {"warps": numbered(w.tree() for w in self.warps), "mixture": self.mixture.tree()}
+
+    @classmethod
+    def of_tree(cls, tree: Tree, periodic: list[bool]) -> "Chart":
+        warps = tuple(map(Warp.of_tree, listed(tree["warps"])))
+        require(len(warps) == len(periodic), "a chart needs a warp for each column")
+        return cls(warps, Mixture.of_tree(tree["mixture"], periodic))

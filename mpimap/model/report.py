@@ -1,0 +1,56 @@
+"""What a fit says about itself. Users see it as a dictionary, and as JSON."""
+
+from typing import Any, TypedDict
+
+
+class ComponentReport(TypedDict):
+    levels: list[int]
+    coefficient: float
+    objective: float
+    steps: int
+    rank: int
+    seconds: float
+
+
+class HeldOut(TypedDict):
+    """Mean log densities of held-out rows."""
+
+    base: float
+    final: float
+
+
+class Smoothing(TypedDict):
+    strength: float
+    beta: float
+
+
+class Report(TypedDict, total=False):
+    """docs/cli.md explains each key. A projection has only the first two groups."""
+
+    version: str
+    columns: list[str]
+    method: str
+    objective: float
+    converged: bool
+    normaliser_error: float
+    settings: dict[str, Any]
+    seconds: dict[str, float]
+
+    divergence: float
+    load_error: float
+
+    rows: int
+    effective_rows: float
+    base: str
+    alpha: float
+    beta: float
+    strength: float
+    tilt: Smoothing | None
+    duality_gap: float | None
+    steps: int
+    quadrature: str
+    quadrature_gap: float
+    held_out: HeldOut | None
+    components: list[ComponentReport]
+    solver: str
+    ranks: int

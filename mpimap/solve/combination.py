@@ -1,0 +1,38 @@
+"""The combination technique: the component solutions, added with the classical coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mpimap.arrays import Floats
+from mpimap.grids.levels import combination_coefficients
+from mpimap.grids.sparse_basis import SparseBasis
+from mpimap.solve.problem import Component
+
+
+@dataclass(frozen=True)
+class Members:
+    """The component solutions, as members of the sum of their spaces."""
+
+    rows: sparse.csr_array  # one for each. Dense, they would grow as the number of grids squared
+    classical: Floats  # the combination technique's coefficient of each
+    best: int  # the one of least j
+
+    @classmethod
+    def of(cls, basis: SparseBasis, components: list[Component]) -> "Members":
+        columns = [np.unique(basis.indices(c.level)) for c in components]
+        pairs = zip(components, columns, strict=True)
+        entries = [basis.from_values(c.level, c.values)[own] for c, own in pairs]
+        starts = np.cumsum([0, *map(len, columns)])
+        parts = np.concatenate(entries), np.concatenate(columns), starts
+        coefficients = combination_coefficients(basis.levels)
+        return cls(
+            sparse.csr_array(parts, (len(components), basis.size)),
+            np.array([coefficients[c.level] for c in components], float),
+            int(np.argmin([c.objective for c in components])),
+        )
+
+    @property
+    def combination(self) -> Floats:
+        return self.classical @ self.rows
