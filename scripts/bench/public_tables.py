@@ -5,9 +5,9 @@ each table keeps its own authors' credit under the R package and name given here
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import rdatasets
 
 from mpimap.arrays import Floats
 
@@ -112,13 +112,24 @@ OTHER_CASES = {
 }
 
 
-def load(name: str) -> tuple[Floats, Floats]:
-    """Four fifths of a case's complete rows for training, and up to 5,000 others for testing."""
+class Split(NamedTuple):
+    shuffled: Floats  # the training rows in random order, each value spread over its step
+    as_stored: Floats  # the same rows, with the table's own order and ties
+    test: Floats  # spread too, for both: at the tied values a comb could score without bound
+
+
+def split(recorded: Floats, steps: list[float]) -> Split:
+    """Four fifths of the rows for training, and up to 5,000 others for testing."""
+    rng = np.random.default_rng(0)
+    spread = recorded + rng.uniform(-0.5, 0.5, recorded.shape) * steps
+    train, rest = np.split(rng.permutation(len(recorded)), [4 * len(recorded) // 5])
+    return Split(spread[train], recorded[np.sort(train)], spread[rest[:MOST_TEST_ROWS]])
+
+
+def load(name: str) -> Split:
+    """A case's complete rows."""
+    import rdatasets  # only the `bench` extra has it
+
     table = (CASES | OTHER_CASES)[name]
     frame = rdatasets.data(table.package, table.name)
-    recorded = frame[list(table.steps)].dropna().to_numpy(float)
-    rng = np.random.default_rng(0)
-    # On tied values a density can score without bound, so each is spread over its step.
-    jitter = rng.uniform(-0.5, 0.5, recorded.shape) * list(table.steps.values())
-    train, rest = np.split(rng.permutation(recorded + jitter), [4 * len(recorded) // 5])
-    return train, rest[:MOST_TEST_ROWS]
+    return split(frame[list(table.steps)].dropna().to_numpy(float), list(table.steps.values()))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from bench.known import Known, from_scipy
-from bench.peers.classical import LogDensity
+from bench.peers.fitted import LogDensity
 
 BATCH = 50_000
 FEWEST_BATCHES, MOST_BATCHES = 40, 1000

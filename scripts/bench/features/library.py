@@ -161,7 +161,7 @@ def measure(bench: Bench, size: Size) -> dict[str, str]:
             f" ({bench.ratio('default fit', size, ours, 'mixture', peer)} mixture)"
         )
         if peer.finished:
-            gain = np.mean(ours.result.logpdf(test) - peer.result(test))
+            gain = np.mean(ours.result.logpdf(test) - peer.result.logpdf(test))
             cells["default fit"] += f", {gain:+.2f}"
     features: list[Feature] = [(f"`{m}` fit", partial(fit, rows, method=m), {}) for m in METHODS]
     if size.columns in _KDEPY_NODES:

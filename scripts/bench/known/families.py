@@ -21,6 +21,11 @@ class Known:
     logpdf: Callable[[Floats], Floats]
     options: dict[str, Any] = field(default_factory=dict)  # what a user would tell MAPDensity
 
+    def logpdf_in_bounds(self, x: Floats) -> Floats:
+        """A periodic density counts once: over the period that was declared."""
+        low, high = np.transpose(self.options.get("bounds", [(-np.inf, np.inf)]))
+        return np.where(((low <= x) & (x <= high)).all(1), self.logpdf(x), -np.inf)
+
 
 def sequential(*conditionals: Conditional) -> Known:
     """The product of each column's law given the columns before it."""

@@ -1,25 +1,21 @@
-"""The estimators that a user would pick instead.
+"""A Gaussian mixture, two kernel estimates and a vine copula.
 
-Each takes training rows, chooses its smoothing from them alone, and returns its log density.
+Each takes training rows, and chooses its smoothing from them alone.
 """
 
-from collections.abc import Callable
-
 import numpy as np
-import pyvinecopulib
 from scipy.stats import gaussian_kde
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.mixture import GaussianMixture
 
+from bench.peers.fitted import Fitted
 from mpimap.arrays import Floats
-
-LogDensity = Callable[[Floats], Floats]
 
 MIXTURE_SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 KERNEL_WIDTHS = np.geomspace(0.005, 1.5, 16)
 
 
-def gaussian_mixture(train: Floats) -> LogDensity:
+def gaussian_mixture(train: Floats) -> Fitted:
     """scikit-learn's full-covariance mixture, grown until three sizes in a row fail to validate."""
     centre, spread = train.mean(0), train.std(0)
     standard = (train - centre) / spread
@@ -30,7 +26,10 @@ def gaussian_mixture(train: Floats) -> LogDensity:
         if len(scores) - np.argmax(scores) > 3:
             break
     model = GaussianMixture(MIXTURE_SIZES[np.argmax(scores)], random_state=0).fit(standard)
-    return lambda x: model.score_samples((x - centre) / spread) - np.log(spread).sum()
+    return Fitted(
+        lambda x: model.score_samples((x - centre) / spread) - np.log(spread).sum(),
+        lambda n: centre + spread * model.sample(n)[0],
+    )
 
 
 def _kernel_logpdfs(points: Floats, centres: Floats, widths: Floats) -> Floats:
@@ -49,7 +48,7 @@ def _kernel_logpdfs(points: Floats, centres: Floats, widths: Floats) -> Floats:
     return np.concatenate(blocks) + dimension / 2 * np.log(rates / np.pi) - np.log(count)
 
 
-def kernel_validated(train: Floats) -> LogDensity:
+def kernel_validated(train: Floats) -> Fitted:
     """A Gaussian kernel estimate of the whitened rows, its width validated on up to 1,000."""
     centre = train.mean(0)
     whitener = np.linalg.inv(np.linalg.cholesky(np.atleast_2d(np.cov(train.T)))).T
@@ -57,13 +56,15 @@ def kernel_validated(train: Floats) -> LogDensity:
     validation, fitting = np.split(white, [min(1000, len(train) // 5)])
     width = KERNEL_WIDTHS[[_kernel_logpdfs(validation, fitting, KERNEL_WIDTHS).mean(0).argmax()]]
     log_jacobian = np.linalg.slogdet(whitener).logabsdet
-    return lambda x: _kernel_logpdfs((x - centre) @ whitener, white, width)[:, 0] + log_jacobian
+    return Fitted(
+        lambda x: _kernel_logpdfs((x - centre) @ whitener, white, width)[:, 0] + log_jacobian
+    )
 
 
-def kernel_scott(train: Floats) -> LogDensity:
+def kernel_scott(train: Floats) -> Fitted:
     """SciPy's kernel estimate, with its default width."""
     estimate = gaussian_kde(train.T)
-    return lambda x: estimate.logpdf(x.T)
+    return Fitted(lambda x: estimate.logpdf(x.T))
 
 
 class _KernelMargin:
@@ -82,8 +83,10 @@ class _KernelMargin:
         return np.interp(values, self.knots, self.masses).clip(1e-9, 1 - 1e-9)
 
 
-def vine_copula(train: Floats) -> LogDensity:
+def vine_copula(train: Floats) -> Fitted:
     """Kernel margins, joined by pyvinecopulib's nonparametric vine."""
+    import pyvinecopulib  # the other peers work without the `bench` extra
+
     margins = [_KernelMargin(column) for column in train.T]
 
     def ranks(x: Floats) -> Floats:
@@ -93,12 +96,7 @@ def vine_copula(train: Floats) -> LogDensity:
         return sum(margin.estimate.logpdf(x[:, k]) for k, margin in enumerate(margins))
 
     if len(margins) == 1:
-        return independent
+        return Fitted(independent)
     controls = pyvinecopulib.FitControlsVinecop(family_set=[pyvinecopulib.BicopFamily.tll])
     vine = pyvinecopulib.Vinecop.from_data(ranks(train), controls=controls)
-    return lambda x: independent(x) + np.log(vine.pdf(ranks(x)).clip(min=1e-300))
-
-
-PEERS = {
-    peer.__name__: peer for peer in (gaussian_mixture, vine_copula, kernel_validated, kernel_scott)
-}
+    return Fitted(lambda x: independent(x) + np.log(vine.pdf(ranks(x)).clip(min=1e-300)))
