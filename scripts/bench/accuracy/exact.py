@@ -9,7 +9,7 @@ from bench import known
 from bench.accuracy.cases import DENSITIES, KNOWN_TEST_ROWS, Case, known_case
 from bench.accuracy.fits import CHECK_TITLES, checks, run_mpimap, warm_up
 from bench.accuracy.scores import Result, answers_of, assess
-from bench.accuracy.stored import peer_results
+from bench.accuracy.stored import best_peer
 from bench.accuracy.total_mass import total_mass
 from bench.peers.classical import gaussian_mixture
 from bench.tools import in_new_process, peak_megabytes, print_header, print_row, timed
@@ -28,13 +28,12 @@ def bench_known(options: argparse.Namespace) -> None:
     for name in options.names:
         truth, case = DENSITIES[name], known_case(name, TRAIN_ROWS)
         density, ours = run_mpimap(case)
-        results = peer_results(options.peers, case)
-        peer = max(results, key=lambda peer: results[peer].score)
-        ratios.append(ours.score / results[peer].score)
+        peer, best = best_peer(options.peers, case)
+        ratios.append(ours.score / best.score)
         tolerance = 1e-4 if truth.dimension <= 3 else 3e-3
         (mass, error), _ = timed(total_mass, density.logpdf, truth, tolerance / 4)
         print_row(
-            *(name, ours.kl_text(), peer, results[peer].kl_text(), f"{ratios[-1]:.2f}"),
+            *(name, ours.kl_text(), peer, best.kl_text(), f"{ratios[-1]:.2f}"),
             *(f"{ours.seconds:.1f}", *checks(density, case)),
             *(f"{mass - 1:+.1e} ± {error:.1e}", f"within {tolerance:.0e}"),
         )

@@ -7,7 +7,7 @@ from scipy.stats import gmean
 
 from bench.accuracy.cases import Case, table_cases
 from bench.accuracy.fits import CHECK_TITLES, checks, run_mpimap, warm_up
-from bench.accuracy.stored import peer_results
+from bench.accuracy.stored import best_peer
 from bench.peers.classical import gaussian_mixture
 from bench.peers.fitted import LogDensity
 from bench.tools import best_seconds, print_header, print_row, timed
@@ -31,14 +31,13 @@ def bench_real(options: argparse.Namespace) -> None:
     for name in options.names:
         cases = table_cases(name)
         # The peers do not know of ties, so they always get the shuffled and spread rows.
-        results = peer_results(options.peers, cases[0])
-        peer = max(results, key=lambda peer: results[peer].score)
+        peer, best = best_peer(options.peers, cases[0])
         for (order, ahead), case in zip(margins.items(), cases, strict=True):
             density, ours = run_mpimap(case)
-            ahead.append(ours.score - results[peer].score)
+            ahead.append(ours.score - best.score)
             print_row(
                 *(name, f"{len(case.train):,}", order, f"{ours.score:.3f}", peer),
-                *(f"{results[peer].score:.3f}", f"{ahead[-1]:+.3f}", f"{ours.seconds:.2f}"),
+                *(f"{best.score:.3f}", f"{ahead[-1]:+.3f}", f"{ours.seconds:.2f}"),
                 *checks(density, case),
             )
     both = [np.array(ahead) for ahead in margins.values()]

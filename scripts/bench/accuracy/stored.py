@@ -61,8 +61,8 @@ def stored(peer: str, case: Case) -> Result | None:
     return Result(float(row["score"]), float(row["error"]), float(row["seconds"]), row["fault"])
 
 
-def peer_results(peers: list[str], case: Case) -> dict[str, Result]:
-    """Stored results. A missing one is computed and stored, if its peer runs in this process."""
+def best_peer(peers: list[str], case: Case) -> tuple[str, Result]:
+    """A result that is not stored is computed and stored, if its peer runs in this process."""
     results = {}
     for peer in peers:
         if result := stored(peer, case):
@@ -70,4 +70,6 @@ def peer_results(peers: list[str], case: Case) -> dict[str, Result]:
         elif peer not in (FLOW, RELEASE) and applies(peer, case):
             results[peer] = run_here(peer, case)
             store(peer, case, results[peer])
-    return results
+    if not results:
+        sys.exit(f"none of these peers has a result on {case.name}: {', '.join(peers)}")
+    return max(results.items(), key=lambda item: item[1].score)
