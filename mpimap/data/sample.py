@@ -5,19 +5,33 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpimap.arrays import Floats, Ints, kish
-from mpimap.data.domain import Domain
+from mpimap.data.domain import Batch, Domain
+from mpimap.data.folding import ByHash, ByStretch, dealt
 from mpimap.data.order import correlation_length
 from mpimap.data.survey import Survey
 from mpimap.data.ties import Steps, copies_by_chance, find_steps, spread
 from mpimap.errors import InputError
-from mpimap.measures.folds import FEWEST_ROWS, FOLDS, Folded
-
-_MOST_HELD_OUT = 30_000
+from mpimap.measures.folds import FEWEST_ROWS, Folded
 
 
 @dataclass(frozen=True)
 class Sample(Folded):
     steps: list[Steps | None]
+    domain: Domain
+    rule: ByHash | ByStretch
+    worth: float  # the independent rows that all rows are worth, for a mean
+    fitting_rows: float  # what all rows count as, when a prior is weighed against them
+
+    def folds_of(self, batch: Batch) -> Ints:
+        """The folds of any rows as recorded, by the rule that gave the sample's rows theirs.
+
+        A sample that holds all rows deals them out more evenly instead: use its own `folds`.
+        """
+        return self.rule.of(batch.points, batch.positions)
+
+    def spread(self, batch: Batch, seed: int) -> Floats:
+        """The batch's points, spread over their recording steps as the sample's are."""
+        return spread(batch.points, self.steps, self.domain, batch.positions, seed)
 
 
 def lexical_order(points: Floats) -> Ints:
@@ -82,35 +96,36 @@ def _refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
         )
 
 
-def _fold_numbers(blocks: Ints, weights: Floats, rng: np.random.Generator) -> Ints:
-    """Whole blocks dealt to folds of equal weight, as far as the blocks allow."""
-    totals = np.bincount(blocks, weights)
-    # Heavy blocks are dealt out first, in turn, so that they do not meet in one fold.
-    rank = np.floor(np.log2(totals / totals.max()) + 0.3) + rng.random(len(totals))
-    cycle = max(FOLDS, round(len(weights) / _MOST_HELD_OUT))
-    folds = np.empty(len(totals), np.intp)
-    folds[np.argsort(-rank)] = (np.arange(len(totals)) + 1) % cycle
-    return np.minimum(folds, FOLDS)[blocks]
-
-
 def prepare(found: Survey, domain: Domain, label: str, seed: int) -> Sample:
     """The result depends on the order of the rows only if they are a chain."""
     rng = np.random.default_rng([seed, 1])
-    points, weights, firsts = _merged(domain.wrapped(found.points), found.weights)
+    recorded = domain.wrapped(found.points)
+    points, weights, firsts = _merged(recorded, found.weights)
     if found.tally.rows > len(points):
         _refuse_degenerate(points, domain.names, label)
     steps = [find_steps(values, weights) for values in points]
-    blocks, redundancy = np.arange(len(weights)), 1.0
+    positions, redundancy = found.positions[firsts], 1.0
+    rule: ByHash | ByStretch = ByHash(seed, np.empty(0, np.int64))
     if (copies := copies_by_chance(points, weights, steps, 2**17 + len(found.weights))) is not None:
-        points, weights = points.repeat(copies, 1), (weights / copies).repeat(copies)
-        blocks = np.arange(len(weights))
+        rule = ByHash(seed, None)
+        if found.complete:
+            points, weights = points.repeat(copies, 1), (weights / copies).repeat(copies)
+        else:
+            points, weights, positions = recorded, found.weights, found.positions
     else:
         times = np.argsort(firsts)
         length, redundancy = correlation_length(points.take(times, 1))
         if length > 1:
-            blocks[times] = np.arange(len(times)) // length
+            totals = np.add.reduceat(weights[times], np.arange(0, len(times), length))
+            rule = ByStretch(positions[times][length::length], dealt(totals, rng))
     weights = weights * (kish(weights) / weights.sum())
     _refuse_few(len(weights), weights.sum(), found, label)
+    whole = found.complete and isinstance(rule, ByHash)
+    folds = dealt(weights, rng) if whole else rule.of(points, positions)
     points = spread(points, steps, domain, np.arange(len(weights)), seed)
-    folds, order = _fold_numbers(blocks, weights, rng), rng.permutation(len(weights))
-    return Sample(points.take(order, 1), weights[order], folds[order], redundancy, steps)
+    order = rng.permutation(len(weights))
+    rows = max(weights.sum() / redundancy, FEWEST_ROWS)
+    if redundancy == 1:
+        rows *= max(found.tally.effective_rows / kish(found.weights), 1)
+    shuffled = points.take(order, 1), weights[order], folds[order]
+    return Sample(*shuffled, redundancy, steps, domain, rule, rows / redundancy, rows)

@@ -7,26 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.backends.compiled import kernel
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Batch, Domain
+from mpimap.data.hashes import hashed_uniforms
 from mpimap.data.passes import Tally, sweep
 from mpimap.io.source import Source
 
 _TEMPER = 0.5  # drawn by their whole weights, a biased simulation's rows would miss its barriers
-
-
-@kernel
-def hashed_uniforms(positions: Ints, stream: int) -> Floats:
-    """A number in (0, 1) for each position, by SplitMix64: the same on whichever rank asks."""
-    out = np.empty(len(positions))
-    offset = np.uint64(stream + 1) * np.uint64(0xD1342543DE82EF95)
-    for i in range(len(positions)):
-        z = np.uint64(positions[i]) * np.uint64(0x9E3779B97F4A7C15) + offset
-        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        out[i] = (np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(12)) + 0.5) * 2.0**-52
-    return out
 
 
 @dataclass(frozen=True)
@@ -34,6 +21,7 @@ class Survey:
     tally: Tally
     points: Floats  # (dimension, count), in reading order
     weights: Floats
+    positions: Ints
     complete: bool  # whether these are all the rows
 
 
@@ -107,4 +95,4 @@ def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> 
     order = np.argsort(positions)
     order = order[logs[order] > logs.max() - 70]  # single precision would see the rest as zero
     points = np.ascontiguousarray(rows.take(order, 0).T)
-    return Survey(tally, points, np.exp(logs[order] - logs.max()), complete)
+    return Survey(tally, points, np.exp(logs[order] - logs.max()), positions[order], complete)

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mpimap.arrays import Floats, Ints
 from mpimap.data.domain import Domain
-from mpimap.data.survey import hashed_uniforms
+from mpimap.data.hashes import hashed_uniforms
 
 _LEAST_TIED_SHARE = 0.05
 _NEIGHBOURS = 5

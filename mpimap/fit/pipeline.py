@@ -13,7 +13,7 @@ from mpimap.errors import ConvergenceError, InputError
 from mpimap.fit.checkpoints import Loads, checkpointing
 from mpimap.fit.evidence import summarise
 from mpimap.fit.plan import Plan, make_plan
-from mpimap.fit.problem import exploited, finish, independent_rows, pose, whole_loads
+from mpimap.fit.problem import exploited, finish, pose, whole_loads
 from mpimap.grids.prior import Prior
 from mpimap.io.atomic import PathLike
 from mpimap.io.source import Source
@@ -73,9 +73,7 @@ def fit(
 def _report(
     plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
 ) -> Report:
-    worth, tilt = tally.effective_rows, plan.bases.tilt
-    if plan.sample:  # fitting allows for the root of a chain's correlation time; means feel it all
-        worth = independent_rows(plan) / plan.sample.redundancy
+    worth, tilt = plan.sample.worth if plan.sample else tally.effective_rows, plan.bases.tilt
     components = [
         ComponentReport(
             levels=list(c.level),

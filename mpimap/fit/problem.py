@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpimap.arrays import Floats, kish
+from mpimap.arrays import Floats
 from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.loads import bin_rows
@@ -50,7 +50,7 @@ def pose(
         with journal.phase("rule", "drawing quadrature points"):
             most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
             least = 2**17 if uniform or settings.alpha else 2**12
-            wanted = max(5 * independent_rows(plan) * bases.thinning, least)
+            wanted = max(5 * sample.fitting_rows * bases.thinning, least)
             points = power_of_two(caution * wanted, least, most)
             sampled = bases.rule(None, points, (settings.seed, 4), pool)
 
@@ -77,18 +77,10 @@ def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> t
     return Weighted(unit, rows.weights / rows.weights.sum()).load(grids, pool), found.tally
 
 
-def independent_rows(plan: Plan) -> float:
-    """What all rows are worth, if those outside the sample are like those in it."""
-    assert plan.found and plan.sample
-    if plan.sample.redundancy > 1:  # the sample is still correlated, so more rows add nothing
-        return plan.sample.size
-    return plan.sample.size * max(plan.found.tally.effective_rows / kish(plan.found.weights), 1)
-
-
 def _final_strength(plan: Plan, points: float) -> float:
     """The trials' prior, weighed against all rows. Sampled quadrature is noise like theirs."""
     assert plan.tuned and plan.sample
-    sample, rows = plan.sample, independent_rows(plan)
+    sample, rows = plan.sample, plan.sample.fitting_rows
     strength = plan.tuned.strength * float((sample.folds > 0).mean())
     if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
         strength = min(strength, 1.0)

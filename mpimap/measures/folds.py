@@ -16,7 +16,7 @@ class Folded:
 
     points: Floats  # (dimension, count)
     weights: Floats  # they sum to Kish's effective number of rows
-    folds: Ints  # each row's, or FOLDS for a row that is never held out
+    folds: Ints  # each row's, from 0 to FOLDS − 1
     redundancy: float  # how many neighbouring rows of a chain tell as much as one independent row
 
     @property
