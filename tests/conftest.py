@@ -9,6 +9,7 @@ from pathlib import Path
 import launching
 import numpy as np
 import pytest
+from reading import small_pieces  # noqa: F401
 
 from mpimap.frontends.cli.main import main
 

@@ -98,7 +98,7 @@ def fit_on(pool, arguments, say=None, wrap=lambda source: source):
 
     options = parse(["fit", "-o", "unused.h5", *arguments.split()])
     with pool.guard():
-        source = source_of(options)
+        source = source_of(options, pool)
         domain, settings = domain_of(options, source), settings_of(options)
         return fit(wrap(source), domain, settings, Journal(say), pool, options.checkpoint)
 

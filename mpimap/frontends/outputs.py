@@ -12,6 +12,7 @@ from typing import Any, TextIO
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.io.atomic import check_writable, replacing
+from mpimap.io.readers.programs.runs import files_of_run
 
 _BINARY = (".h5", ".hdf5", ".npy", ".npz", ".parquet", ".gz", ".xlsx")
 
@@ -29,7 +30,7 @@ def _is_taken(path: str, inputs: Sequence[str]) -> bool:
         return False
     for argument in inputs:
         # A path inside the file may follow any colon.
-        for name in accumulate(argument.split(":"), "{}:{}".format):
+        for name in [*accumulate(argument.split(":"), "{}:{}".format), *files_of_run(argument)]:
             if os.path.exists(name) and os.path.samefile(name, path):
                 raise InputError(f"cannot write {path}: it is one of the inputs")
     return os.path.getsize(path) > 0

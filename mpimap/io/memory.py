@@ -24,6 +24,7 @@ class ArraySource:
         self.names = tuple(names)
         self.bounds: tuple[Bounds, ...] = ((None, None),) * len(names)
         self.periodic = (False,) * len(names)
+        self.labels: tuple[str | None, ...] = (None,) * len(names)
         self.weight_name = None if weights is None else "sample_weight"
 
     def chunks(self, rank: int = 0, size: int = 1) -> Iterator[Chunk]:

@@ -32,6 +32,7 @@ class Source(Protocol):
     names: tuple[str, ...]
     bounds: tuple[Bounds, ...]  # as the files declare them
     periodic: tuple[bool, ...]
+    labels: tuple[str | None, ...]  # in LaTeX, without dollar signs, where the files give them
     weight_name: str | None
     weights_are_logs: bool  # natural logarithms, already divided by kT
     label: str  # names the input in messages

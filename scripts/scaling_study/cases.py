@@ -45,6 +45,7 @@ class Generated:
         self.names = tuple(f"x{axis}" for axis in range(columns))
         self.bounds: tuple[Bounds, ...] = ((None, None),) * columns
         self.periodic = (False,) * columns
+        self.labels: tuple[str | None, ...] = (None,) * columns
 
     def chunks(self, rank: int = 0, size: int = 1) -> Iterator[Chunk]:
         bends, noise = self._tables

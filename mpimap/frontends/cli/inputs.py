@@ -1,10 +1,12 @@
 """From the command line's options to a source, a domain and settings."""
 
 import math
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import fields
 
+from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
 from mpimap.errors import InputError
 from mpimap.io.readers import FileSource, find_column, open_files
@@ -27,15 +29,24 @@ def kt_of(options: Namespace) -> float:
     return options.kt or 1.0
 
 
+def _names_in(text: str) -> list[str]:
+    """A comma in square brackets belongs to a name, such as beta[0,1]."""
+    return re.split(r",(?![^\[\]]*\])", text)
+
+
 def columns_of(options: Namespace) -> list[str] | None:
-    return None if options.columns is None else options.columns.split(",")
+    return None if options.columns is None else _names_in(options.columns)
 
 
-def source_of(options: Namespace) -> FileSource:
-    return open_data(options, columns_of(options))
+def source_of(options: Namespace, pool: Pool) -> FileSource:
+    """The rows to fit. Collective."""
+    return open_data(options, columns_of(options), pool)
 
 
-def open_data(options: Namespace, columns: Sequence[str] | None) -> FileSource:
+def open_data(
+    options: Namespace, columns: Sequence[str] | None, pool: Pool | None = None
+) -> FileSource:
+    """Only a fit, which has a pool, leaves out constants: points to score may lie along a line."""
     return open_files(
         options.data,
         columns=columns,
@@ -43,6 +54,8 @@ def open_data(options: Namespace, columns: Sequence[str] | None) -> FileSource:
         log_weights=options.log_weights,
         kt=kt_of(options),
         burn_in=options.burn_in,
+        keep_idle=pool is None,
+        pool=pool,
     )
 
 
@@ -73,6 +86,6 @@ def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[i
 
 
 def domain_of(options: Namespace, source: FileSource) -> Domain:
-    keys = [key for option in options.periodic for key in option.split(",")]
+    keys = [key for option in options.periodic for key in _names_in(option)]
     periodic = [axis_of(source.names, key, "--periodic") for key in keys]
     return Domain.of(source, intervals(options.bounds, source.names, "--bounds"), periodic)

@@ -7,7 +7,7 @@ from mpimap.errors import InputError
 from mpimap.frontends.cli.inputs import open_data
 from mpimap.frontends.outputs import inert
 from mpimap.io.readers import find_column
-from mpimap.io.readers.formats import open_table
+from mpimap.io.readers.formats import open_tables
 from mpimap.io.readers.table import listing, positional_name
 
 
@@ -29,7 +29,7 @@ def matched_columns(
     They are matched by position where the user chose columns of other names, or where the file
     or the model has none.
     """
-    table = open_table(options.data[0])
+    table = open_tables(options.data[0])[0]
     available = table.names if chosen is None else open_data(options, chosen).names
     found = _by_name(wanted, available)
     if None not in (found if table.named else _by_name(model, available)):

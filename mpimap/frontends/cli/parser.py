@@ -42,7 +42,12 @@ def _whole(least: int) -> Any:
 
 
 def _add_data(parser: argparse.ArgumentParser, default: str = "all that hold samples") -> None:
-    parser.add_argument("data", nargs="+", metavar="DATA", help="text, .npy, .npz, HDF5 or Parquet")
+    parser.add_argument(
+        "data",
+        nargs="+",
+        metavar="DATA",
+        help="text, .npy, .npz, HDF5, Parquet, or a run's root name",
+    )
     add = parser.add_argument_group("rows and columns").add_argument
     add("--columns", metavar="A,B", help=f"names or numbers (default: {default})")
     _add_rows(add)

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.io.readers.roles import role_of
+from mpimap.io.readers.idle import named_column
+from mpimap.io.readers.programs.netcdf import Packing, is_coordinate, packing_of
 from mpimap.io.readers.table import (
     MOST_COLUMNS,
     PIECE_BYTES,
@@ -33,17 +36,22 @@ _LARGEST_READ = 1 << 27
 
 @dataclass(frozen=True)
 class Field:
-    """A column: a whole array, or its `part`, which is an index on the last axis or a name."""
+    """A column: a whole array, or its `part`, which is a name or indices on the last axes."""
 
     key: str
-    part: int | str | None = None
+    part: tuple[int, ...] | str = ()
     scale: float = 1.0
+    packing: Packing | None = None
+
+    @classmethod
+    def of(cls, key: str, array: Array, part: tuple[int, ...] | str = ()) -> "Field":
+        return cls(key, part, unit_of(array), packing_of(array))
 
     def __call__(self, fetch: Fetch) -> Floats:
-        values = fetch(self.key)
-        if self.part is not None:
-            values = values[self.part] if isinstance(self.part, str) else values[..., self.part]
-        values = values.reshape(-1)
+        part: Any = self.part if isinstance(self.part, str) else (..., *self.part)
+        values = fetch(self.key)[part].reshape(-1)
+        if self.packing:
+            values = self.packing.unpacked(values)
         return values if self.scale == 1 else values.astype(float) * self.scale
 
 
@@ -51,6 +59,7 @@ class ArrayTable(Table):
     """Columns are added one by one. Pieces are ranges along the arrays' first axis."""
 
     rows_per_step = 1
+    lead: tuple[int, ...] = ()  # indices on axes that come before that one
 
     def __init__(self, path: str, label: str, store: Store, length: int, named: bool) -> None:
         if length <= 0:
@@ -62,25 +71,46 @@ class ArrayTable(Table):
         self._step_bytes = 1
         self._stored_chunk = 1
         self._missing: dict[str | None, str | None] = {}
+        self._ends: dict[str, bytes] = {}
 
     def add(self, column: Column, field: Callable[[Fetch], Floats], array: Array) -> None:
         name = getattr(array, "name", None)
+        axis = len(self.lead)
         if name not in self._missing:
-            self._missing[name] = missing_part(array, self._length)
-        column.damage = self._missing[name]
+            self._missing[name] = missing_part(array, array.shape[0] if axis else self._length)
+        column.damage = column.damage or self._missing[name]
         self.columns.append(column)
         self._fields.append(field)
-        self._step_bytes = max(self._step_bytes, array.dtype.itemsize * math.prod(array.shape[1:]))
-        self._stored_chunk = max(self._stored_chunk, (getattr(array, "chunks", None) or [1])[0])
+        step_bytes = array.dtype.itemsize * math.prod(array.shape[axis + 1 :])
+        self._step_bytes = max(self._step_bytes, step_bytes)
+        chunk = array.chunks[axis] if getattr(array, "chunks", None) else 1
+        self._stored_chunk = max(self._stored_chunk, chunk)
 
     def add_positional(self, key: str, array: Array) -> None:
         """A column for each index on the array's last axis."""
-        parts = range(array.shape[-1]) if len(array.shape) > 1 else [None]
-        if len(parts) > MOST_COLUMNS:
+        if len(array.shape) > 1 and array.shape[-1] > MOST_COLUMNS:
             raise InputError(f"{self.label}: the shape is {array.shape}, which looks transposed")
-        unit = unit_of(array)
-        for index, part in enumerate(parts):
-            self.add(column_of(positional_name(index), array.dtype), Field(key, part, unit), array)
+        whole = Field.of(key, array)
+        for index, part in enumerate(np.ndindex(array.shape[1:][-1:])):
+            field = replace(whole, part=part)
+            self.add(column_of(positional_name(index), array.dtype), field, array)
+
+    def allow_growth(self, file: Mapping[str, Array]) -> None:
+        """If a writer can extend the data sets, remember the first and last rows that they have."""
+        pairs = zip(self.columns, self._fields, strict=True)
+        fields = [field for column, field in pairs if column.readable and not column.damage]
+        keys = {field.key for field in fields if isinstance(field, Field)}
+        if self._step_bytes <= PIECE_BYTES and all(file[key].maxshape[0] is None for key in keys):
+            self._ends = {key: self._ends_of(file[key]) for key in keys}
+
+    def has_only_grown(self) -> bool:
+        if not self._ends:
+            return False
+        with self._store() as file:
+            return all(self._ends_of(file[key]) == ends for key, ends in self._ends.items())
+
+    def _ends_of(self, array: Array) -> bytes:
+        return array[:1].tobytes() + array[self._length - 1 : self._length].tobytes()
 
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         burnt = self.burnt(burn_in, self._length)
@@ -96,20 +126,20 @@ class ArrayTable(Table):
         with self._store() as arrays:
             for piece in range(burnt // step + share.start, -(-self._length // step), share.step):
                 rows = slice(max(piece * step, burnt), min((piece + 1) * step, self._length))
-                fetch = cache(partial(_rows_of, arrays, rows))
+                fetch = cache(partial(_rows_of, arrays, (*self.lead, rows) if self.lead else rows))
                 yield rows.start * self.rows_per_step, [self._fields[i](fetch) for i in indices]
 
     def locate(self, position: int) -> str:
         return f"row {position} (counting from 0)"
 
 
-def _rows_of(arrays: Mapping[str, Array], rows: slice, key: str) -> Floats:
+def _rows_of(arrays: Mapping[str, Array], rows: Any, key: str) -> Floats:
     return arrays[key][rows]
 
 
 def column_of(name: str, dtype: Any) -> Column:
     if dtype.kind in "fiu":
-        return Column(name, role_of(name))
+        return named_column(name)
     if dtype.kind == "b":
         return Column(name, "true or false")
     content = {"c": "complex numbers", "S": "text", "U": "text"}.get(dtype.kind, "no plain numbers")
@@ -125,6 +155,10 @@ def is_vector(array: Array) -> bool:
     return not array.dtype.names and len(array.shape) > 0 and array.shape[1:] in ((), (1,))
 
 
+def _holds_values(array: Array) -> bool:
+    return is_vector(array) and array.dtype.kind in "fiu" and not is_coordinate(array)
+
+
 def is_table(array: Array) -> bool:
     if array.dtype.names:
         return len(array.shape) == 1
@@ -134,8 +168,8 @@ def is_table(array: Array) -> bool:
 def choices_among(group: str, members: Mapping[str, Array]) -> list[str]:
     """The keys that could be meant in a group: of its tables, or its own if it holds columns."""
     tables = [key for key, array in members.items() if is_table(array)]
-    vectors = {key: array.shape[0] for key, array in members.items() if is_vector(array)}
-    numeric = [key for key in vectors if members[key].dtype.kind in "fiu" and vectors[key] > 1]
+    vectors = {key: array.shape[0] for key, array in members.items() if _holds_values(array)}
+    numeric = [key for key in vectors if vectors[key] > 1]
     if tables:
         # Vectors as long as a table's side are its weights, labels or bounds, not a rival.
         sides = {side for key in tables for side in members[key].shape}
@@ -170,7 +204,7 @@ def table_of_array(
     table = ArrayTable(path, label, store, array.shape[0], named=bool(array.dtype.names))
     if table.named:
         for name in array.dtype.names:
-            table.add(column_of(name, array.dtype[name]), Field(key, name, unit_of(array)), array)
+            table.add(column_of(name, array.dtype[name]), Field.of(key, array, name), array)
     else:
         table.add_positional(key, array)
     if is_table(array):
@@ -180,7 +214,7 @@ def table_of_array(
 
 def table_of_group(path: str, label: str, store: Store, members: Mapping[str, Array]) -> ArrayTable:
     """A group with one array for each column."""
-    length = max(a.shape[0] for a in members.values() if is_vector(a) and a.dtype.kind in "fiu")
+    length = max(a.shape[0] for a in members.values() if _holds_values(a))
     table = ArrayTable(path, label, store, length, named=True)
     _add_vectors(table, members, None)
     return table
@@ -191,5 +225,7 @@ def _add_vectors(table: ArrayTable, members: Mapping[str, Array], left_out: str 
         name = key.rpartition("/")[2]
         if is_vector(array) and array.shape[0] == table.rows and name not in table.names:
             column = column_of(name, array.dtype)
-            column.left_out = column.left_out or left_out
-            table.add(column, Field(key, scale=unit_of(array)), array)
+            column.left_out = column.left_out or (
+                "coordinate" if is_coordinate(array) else left_out
+            )
+            table.add(column, Field.of(key, array), array)

@@ -4,12 +4,16 @@ import hashlib
 import math
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
-from mpimap.io.readers.formats import open_table
+from mpimap.io.readers.formats import open_tables
+from mpimap.io.readers.idle import find_idle
 from mpimap.io.readers.selection import Selection, agreed_column, describe, indices_in, select
 from mpimap.io.readers.table import Share, Table, reading
 from mpimap.io.source import Chunk
@@ -18,7 +22,8 @@ from mpimap.io.source import Chunk
 _PLACE_BITS = 44
 _MOST_FILES = 1 << (62 - _PLACE_BITS)
 _CHUNK_VALUES = 1 << 20
-_HASHED_BYTES = 1 << 20
+# Far more than a fit takes, and so many that its refusal should not wait for a search.
+_MOST_SEARCHED = 1000
 
 
 def open_files(
@@ -29,9 +34,12 @@ def open_files(
     log_weights: str | None = None,
     kt: float = 1.0,
     burn_in: float = 0.0,
+    keep_idle: bool = False,
+    pool: Pool | None = None,
 ) -> "FileSource":
-    """Read the heads of the files and match their columns by name. Not collective.
+    """Read the heads of the files and match their columns by name. Collective, if given a pool.
 
+    Without `columns`, constants and row numbers are left out, unless `keep_idle` is set.
     `weights="none"` ignores the weights that a format implies; otherwise `log_weights`, divided
     by `kt`, multiply them. `burn_in` is a fraction of each file if below 1, else a count.
     """
@@ -41,21 +49,25 @@ def open_files(
         raise InputError(f"--kt must be a positive number, not {kt:g}")
     if not (0 <= burn_in < 1 or (burn_in >= 1 and float(burn_in).is_integer())):
         raise InputError(f"--burn-in must be a fraction below 1 or a whole number, not {burn_in:g}")
-    tables = [open_table(os.fspath(path)) for path in paths]
-    return FileSource(tables, select(tables, columns, weights, log_weights), kt, burn_in)
+    pool, source = pool or Pool(), None
+    # One rank opens the files for all, who could otherwise each find another version of them.
+    if pool.rank == 0:
+        tables = [table for path in paths for table in open_tables(os.fspath(path))]
+        source = FileSource(tables, select(tables, columns, weights, log_weights, kt), burn_in)
+    source = pool.broadcast(source)
+    assert source is not None
+    return source.without_idle(pool) if columns is None and not keep_idle else source
 
 
 class FileSource:
     """The chosen columns of some files. Holds no rows and no open file between passes."""
 
-    def __init__(
-        self, tables: Sequence[Table], selection: Selection, kt: float, burn_in: float
-    ) -> None:
+    def __init__(self, tables: Sequence[Table], selection: Selection, burn_in: float) -> None:
         self._tables = tables
         self._selection = selection
-        self._kt = kt
         self._burn_in = burn_in
-        wanted = [*selection.names, *selection.weight_names]
+        self._checksums: dict[int, list[int]] = {}
+        wanted = [*selection.names, *selection.weighting.columns]
         self._indices = [indices_in(table, wanted) for table in tables]
         columns = [
             agreed_column(
@@ -69,13 +81,32 @@ class FileSource:
         self.names = selection.names
         self.bounds = tuple(column.bounds for column in columns)
         self.periodic = tuple(column.periodic for column in columns)
-        self.weight_name = selection.log_weight or selection.weight
-        self.weights_are_logs = selection.log_weight is not None
+        self.labels = tuple(column.label for column in columns)
+        self.weight_name = selection.weighting.name
+        self.weights_are_logs = bool(selection.weighting.exponents)
         self.label = first.label + (f" and {others} more" if others else "")
         self.named = first.named
         self.available = first.names
         kind = f" ({first.kind})" if first.kind else ""
-        self.summary = f"{self.label}{kind}: {describe(tables, selection, kt, burn_in)}"
+        self.summary = f"{self.label}{kind}: {describe(tables, selection, burn_in)}"
+
+    def without_idle(self, pool: Pool) -> "FileSource":
+        """Collective. If every column is idle they all stay, for the fit to refuse."""
+        if len(self.names) > _MOST_SEARCHED:
+            return self
+        columns = [self._tables[0].columns[k] for k in self._indices[0][: len(self.names)]]
+        idle = find_idle(columns, self._weighty_rows(pool), pool)
+        if not 0 < len(idle) < len(columns):
+            return self
+        for column in columns:
+            column.left_out = idle.get(column.name)
+        names = tuple(name for name in self.names if name not in idle)
+        return FileSource(self._tables, replace(self._selection, names=names), self._burn_in)
+
+    def _weighty_rows(self, pool: Pool) -> Iterator[Floats]:
+        nothing = -np.inf if self.weights_are_logs else 0
+        for chunk in self.chunks(pool.rank, pool.size):
+            yield chunk.values if chunk.weights is None else chunk.values[chunk.weights != nothing]
 
     def chunks(self, rank: int = 0, size: int = 1) -> Iterator[Chunk]:
         """This rank's share. Over all ranks, each row comes once."""
@@ -87,9 +118,15 @@ class FileSource:
                 if not share.holds(0):
                     continue
                 share = Share()
-            with reading(table.label):
+            with _reading_as_opened(table):
                 for first, columns in table.blocks(self._indices[number], self._burn_in, share):
-                    yield from self._cut((number << _PLACE_BITS) + first, columns)
+                    _refuse_changed(table)
+                    for chunk in self._cut((number << _PLACE_BITS) + first, columns):
+                        # A file that grows is judged by its ends, which miss an edit between them.
+                        checksums = _checksums(chunk)
+                        if self._checksums.setdefault(chunk.first, checksums) != checksums:
+                            raise _changed(table)
+                        yield chunk
 
     def _cut(self, first: int, columns: list[Floats]) -> Iterator[Chunk]:
         width = len(self.names)
@@ -98,35 +135,50 @@ class FileSource:
             parts = [column[start : start + step] for column in columns]
             values = np.empty((len(parts[0]), width))
             np.stack(parts[:width], axis=1, out=values)
-            yield Chunk(values, self._weights(parts[width:]), first + start)
-
-    def _weights(self, columns: list[Floats]) -> Floats | None:
-        if not columns:
-            return None
-        last = np.array(columns[-1], dtype=np.float64)
-        if not self.weights_are_logs:
-            return last
-        # A negative weight becomes NaN, which the fit refuses.
-        with np.errstate(all="ignore"):
-            implied = np.log(columns[0], dtype=np.float64) if len(columns) == 2 else 0.0
-            return last / self._kt + implied
+            yield Chunk(values, self._selection.weighting.of(parts[width:]), first + start)
 
     def locate(self, position: int) -> str:
         """Where a row is, such as "data.csv, line 12"."""
         number, place = divmod(int(position), 1 << _PLACE_BITS)
         table = self._tables[number]
-        with reading(table.label):
+        with _reading_as_opened(table):
             return f"{table.label}, {table.locate(place)}"
 
     def fingerprint(self) -> str:
         """A digest of the choices, and of each small file or each large one's size and date."""
         choices = (self._selection, self._indices, self.bounds, self.periodic)
-        digest = hashlib.sha256(repr((choices, float(self._kt), float(self._burn_in))).encode())
+        digest = hashlib.sha256(repr((choices, float(self._burn_in))).encode())
         for table in self._tables:
-            with reading(table.label), open(table.path, "rb") as stream:
-                status = os.fstat(stream.fileno())
-                date = status.st_mtime_ns if status.st_size > _HASHED_BYTES else None
+            with _reading_as_opened(table):
                 inner_path = table.label.removeprefix(table.path)
-                digest.update(repr((inner_path, status.st_size, date)).encode())
-                digest.update(stream.read(_HASHED_BYTES))
+                digest.update(repr(inner_path).encode() + table.version.fingerprint())
         return digest.hexdigest()
+
+
+def _checksums(chunk: Chunk) -> list[int]:
+    """Sums of the bits, which cost far less than a hash. Signs would cancel in pairs."""
+    arrays = [chunk.values] if chunk.weights is None else [chunk.values, chunk.weights]
+    return [int(n) for a in arrays for n in (a.view(np.uint64).sum(), np.count_nonzero(a < 0))]
+
+
+def _changed(table: Table) -> InputError:
+    return InputError(
+        f"{table.path}: changed while it was being read; work on a copy, or wait until it is whole"
+    )
+
+
+def _refuse_changed(table: Table) -> None:
+    with reading(table.label):
+        if not (table.version.is_current() or table.has_only_grown()):
+            raise _changed(table)
+
+
+@contextmanager
+def _reading_as_opened(table: Table) -> Iterator[None]:
+    try:
+        with reading(table.label):
+            yield
+    except InputError:
+        _refuse_changed(table)  # then that is the cause
+        raise
+    _refuse_changed(table)

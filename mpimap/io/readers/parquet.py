@@ -1,12 +1,13 @@
 """Parquet files, by ranges of rows. Polars decodes only the row groups that a range meets."""
 
+import json
 import os
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from mpimap.errors import InputError
-from mpimap.io.readers.roles import role_of
+from mpimap.io.readers.idle import named_column
 from mpimap.io.readers.table import Block, Column, Share, Table
 
 # Polars does not tell where row groups end. This is the size that PyArrow and pandas give them.
@@ -18,13 +19,21 @@ class ParquetTable(Table):
     rows: int
 
     def __init__(self, path: str) -> None:
-        # An absolute path without globbing, so that Polars takes no name for a pattern or a URL.
-        self._frame = pl.scan_parquet(os.path.abspath(path), glob=False, hive_partitioning=False)
+        self._absolute = os.path.abspath(path)
         columns = [_column(name, dtype) for name, dtype in self._frame.collect_schema().items()]
         super().__init__(path, path, columns, named=True)
+        with open(path, "rb") as stream:
+            pandas = json.loads(pl.read_parquet_metadata(stream).get("pandas", "{}"))
+        # An index that is a plain range is described there, and has no column.
+        self.leave_out("row index", map(str, pandas.get("index_columns", [])))
         self.rows = self._frame.select(pl.len()).collect().item()
         if not self.rows:
             raise InputError(f"{path}: has no rows")
+
+    @property
+    def _frame(self) -> pl.LazyFrame:
+        # An absolute path without globbing, so that Polars takes no name for a pattern or a URL.
+        return pl.scan_parquet(self._absolute, glob=False, hive_partitioning=False)
 
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         burnt = self.burnt(burn_in, self.rows)
@@ -45,4 +54,4 @@ def _column(name: str, dtype: pl.DataType) -> Column:
     if not dtype.is_numeric():
         content = "dates or times" if dtype.is_temporal() else "no plain numbers"
         return Column(name, "text" if dtype == pl.String else content, readable=False)
-    return Column(name, role_of(name))
+    return named_column(name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mpimap.errors import InputError
 from mpimap.io.readers.table import Column, Table, listing
+from mpimap.io.readers.weighting import Weighting
 
 # An unnamed array with more columns than this, and fewer rows than columns, looks transposed.
 _WIDEST_SHORT_ARRAY = 20
@@ -37,12 +38,7 @@ class Selection:
     """Columns, by their names in the first file."""
 
     names: tuple[str, ...]
-    weight: str | None
-    log_weight: str | None
-
-    @property
-    def weight_names(self) -> list[str]:
-        return [name for name in (self.weight, self.log_weight) if name is not None]
+    weighting: Weighting
 
 
 def select(
@@ -50,23 +46,35 @@ def select(
     columns: Sequence[str] | None,
     weights: str | None,
     log_weights: str | None,
+    kt: float,
 ) -> Selection:
     first = tables[0]
-    if weights and weights.lower() == "none":
-        weights = "none"
-    if weights not in (None, "none") and log_weights is not None:
+    unweighted = weights is not None and weights.lower() == "none"
+    if not (weights is None or unweighted or log_weights is None):
         raise InputError("give --weights or --log-weights, not both")
-    for table in tables[1:]:
-        _check_alike(first, table, implied_weights=weights is None)
+    factors = () if weights is None or unweighted else (_name(first, weights, "--weights"),)
 
-    weight = first.weight
-    if weights is not None:
-        weight = None if weights == "none" else _name(first, weights, "--weights")
-    log_weight = None if log_weights is None else _name(first, log_weights, "--log-weights")
-    if weight == log_weight:
-        weight = None
+    def weighting_of(table: Table) -> Weighting:
+        own = table.weighting
+        # Naming a tempered chain's own weights must not leave it hot.
+        is_own = weights is None or (factors and factors == own.factors)
+        return own if is_own else Weighting(factors, status=own.status)
+
+    weighting = weighting_of(first)
+    for table in tables[1:]:
+        _check_alike(first, table)
+        if weighting_of(table) != weighting:
+            raise InputError(
+                f"{first.label} and {table.label} differ in their weights; "
+                "fit them apart, or give --weights COLUMN or --weights none"
+            )
+    if log_weights is not None:
+        weighting = weighting.with_exponent(_name(first, log_weights, "--log-weights"), kt)
     if columns is None:
-        return Selection(_default_names(first, (weight, log_weight)), weight, log_weight)
+        for table in tables if weights is None else ():
+            if table.doubt:
+                raise InputError(f"{table.label}: {table.doubt}")
+        return Selection(_default_names(first, weighting.columns), weighting)
 
     names = tuple(_name(first, key, "--columns") for key in columns)
     if not names:
@@ -74,7 +82,7 @@ def select(
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"--columns names {name!r} twice")
-    return Selection(names, weight, log_weight)
+    return Selection(names, weighting)
 
 
 def _name(table: Table, key: str, option: str) -> str:
@@ -84,7 +92,7 @@ def _name(table: Table, key: str, option: str) -> str:
         raise InputError(f"{table.label}: {option}: {error}") from None
 
 
-def _default_names(table: Table, weights: Sequence[str | None]) -> tuple[str, ...]:
+def _default_names(table: Table, weights: Sequence[str]) -> tuple[str, ...]:
     names = tuple(c.name for c in table.columns if c.left_out is None and c.name not in weights)
     if not names:
         raise InputError(f"{table.label}: no column of numbers to use among {listing(table.names)}")
@@ -96,7 +104,7 @@ def _default_names(table: Table, weights: Sequence[str | None]) -> tuple[str, ..
     return names
 
 
-def _check_alike(first: Table, other: Table, implied_weights: bool) -> None:
+def _check_alike(first: Table, other: Table) -> None:
     both = f"{first.label} and {other.label}"
     if first.named != other.named:
         raise InputError(f"{both} cannot be matched: only one of them names its columns")
@@ -105,8 +113,6 @@ def _check_alike(first: Table, other: Table, implied_weights: bool) -> None:
             f"{both} cannot be matched: they have {len(first.columns)} and "
             f"{len(other.columns)} unnamed columns"
         )
-    if implied_weights and first.weight != other.weight:
-        raise InputError(f"{both} differ in their weights; give --weights COLUMN or --weights none")
 
 
 def indices_in(table: Table, names: Sequence[str]) -> list[int]:
@@ -132,7 +138,7 @@ def indices_in(table: Table, names: Sequence[str]) -> list[int]:
 
 
 def agreed_column(tables: Sequence[Table], columns: Sequence[Column]) -> Column:
-    """One column's bounds and period, from the files that declare them."""
+    """One column's bounds, period and label, from the files that declare them."""
     declared = [(t, c) for t, c in zip(tables, columns, strict=True) if c.bounds != (None, None)]
     if not declared:
         return columns[0]
@@ -146,19 +152,15 @@ def agreed_column(tables: Sequence[Table], columns: Sequence[Column]) -> Column:
     return column
 
 
-def describe(tables: Sequence[Table], selection: Selection, kt: float, burn_in: float) -> str:
+def describe(tables: Sequence[Table], selection: Selection, burn_in: float) -> str:
     """What is used, what is left out, and why."""
     first = tables[0]
-    parts = [f"using {listing(selection.names)}"]
-    if selection.weight is not None:
-        parts.append(f"weights from {selection.weight}")
-    if selection.log_weight is not None:
-        parts.append(f"log-weights from {selection.log_weight}" + (f" / {kt:.10g}" * (kt != 1)))
+    parts = [f"using {listing(selection.names)}", *selection.weighting.in_words()]
     if burn_in:
         amount = f"{100 * burn_in:g}% of the" if burn_in < 1 else f"{burn_in:.0f}"
         parts.append(f"dropped the first {amount} {first.burn_in_unit} of each file")
 
-    seen = {*selection.names, *selection.weight_names}
+    seen = {*selection.names, *selection.weighting.columns}
     by_reason: dict[str, list[str]] = {}
     for table in tables:
         otherwise = "not chosen" if table is first else "not in the first file"

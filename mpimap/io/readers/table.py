@@ -1,12 +1,14 @@
 """One opened file, whatever its format: its columns, and its rows in fixed pieces."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError, Stopped
+from mpimap.io.readers.version import Version
+from mpimap.io.readers.weighting import Weighting
 from mpimap.io.source import Bounds
 
 PIECE_BYTES = 1 << 22
@@ -24,6 +26,9 @@ class Column:
     bounds: Bounds = (None, None)
     periodic: bool = False
     damage: str | None = None  # an error, if the column is used
+    label: str | None = None  # in LaTeX
+    varies: bool = False  # whether it is already known not to be constant
+    may_count: bool = False  # it is left out if its values prove to number the rows
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,10 @@ class Share:
 
 
 class Table(ABC):
+    version: Version
     kind: str | None = None  # the program whose conventions apply
-    weight: str | None = None  # the column of weights that those conventions imply
+    weighting = Weighting()  # what those conventions imply
+    doubt: str | None = None  # an error, unless the user chooses columns or weights
     rows: int | None = None  # where the head of the file tells
     sequential = False  # reaching a piece costs as much as reading all before it
     burn_in_unit = "rows"
@@ -62,6 +69,16 @@ class Table(ABC):
     @abstractmethod
     def locate(self, position: int) -> str:
         """Where the row at this position is, such as "line 12"."""
+
+    def has_only_grown(self) -> bool:
+        """Whether a file that has changed still starts with the rows that it had."""
+        return False
+
+    def leave_out(self, reason: str, names: Iterable[str]) -> None:
+        chosen = set(names)
+        for column in self.columns:
+            if column.name in chosen:
+                column.left_out = reason
 
     def burnt(self, burn_in: float, total: int) -> int:
         """How many of `total` rows or steps the burn-in drops."""

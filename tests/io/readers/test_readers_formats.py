@@ -1,52 +1,20 @@
-"""Binary formats, and the conventions of the programs whose output is read."""
+"""Binary formats, those that are refused, and what all formats share."""
 
-import math
+import gzip
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from reading import COUNTS, VALUES, read, values_of, weights_of, write, write_hdf5
 
 from mpimap.errors import InputError
-from mpimap.io.readers import array_table, cells, find_column, open_files, parquet, text
+from mpimap.io.readers import find_column, open_files
 
-VALUES = np.random.default_rng(1).normal(size=(600, 3)).round(6)
-COUNTS = np.random.default_rng(2).integers(1, 9, 600)
+pytestmark = pytest.mark.usefixtures("small_pieces")
 COLUMNS = dict(zip("xyz", VALUES.T, strict=True))
-
-
-@pytest.fixture(autouse=True)
-def small_pieces(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(array_table, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(text, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(cells, "SMALL_BYTES", 0)
-    monkeypatch.setattr(parquet, "PIECE_ROWS", 70)
-
-
-def values_of(source):
-    chunks = list(source.chunks())
-    assert all(c.values.dtype == np.float64 and c.values.flags.c_contiguous for c in chunks)
-    return np.concatenate([chunk.values for chunk in chunks])
-
-
-def weights_of(source):
-    return np.concatenate([chunk.weights for chunk in source.chunks()])
-
-
-def read(*paths, **options):
-    return values_of(open_files(paths, **options))
-
-
-def write(path, content):
-    with open(path, "w") as stream:
-        stream.write(content)
-
-
-def write_hdf5(path, arrays):
-    with h5py.File(path, "w") as file:
-        file.update(arrays)
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -120,6 +88,48 @@ def test_parquet_leaves_out_the_index_and_passes_nulls():
     assert source.locate(position).startswith("a[1].parquet, row 431")
 
 
+@pytest.mark.parametrize("index", [["n"], ["n", "z"]])
+def test_parquet_leaves_out_a_named_index(index):
+    pd.DataFrame({**COLUMNS, "n": COUNTS}).set_index(index).to_parquet("a.parquet")
+    np.testing.assert_array_equal(read("a.parquet"), VALUES[:, : 4 - len(index)])
+
+
+@pytest.mark.parametrize("inner", ["", ":/frame", ":/frame/block0_values"])
+def test_the_blocks_of_a_pandas_frame_are_refused(inner):
+    write_hdf5("a.h5", {"frame/block0_values": VALUES, "frame/block1_values": COUNTS[:, None]})
+    with h5py.File("a.h5", "a") as file:
+        file["frame"].attrs["pandas_type"] = np.bytes_("frame")
+    with pytest.raises(InputError, match="pandas.*to_parquet"):
+        open_files(["a.h5" + inner])
+
+
+ATOMS = "".join(f"{k} 1 0.5 0.25 {k}.5\n" for k in range(50))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        ("SIMPLE  =                    T".ljust(2880), "FITS"),
+        ("CDF\x01\0\0\0\0", "classic NetCDF"),
+        ("root\0\0", "ROOT"),
+        ("ITEM: TIMESTEP\n0\nITEM: ATOMS id type x y z\n" + ATOMS, "LAMMPS dump"),
+        ("LAMMPS (2 Aug 2023)\nStep Type A B C\n" + ATOMS, "LAMMPS log"),
+        ("50\nframe 0\n" + "Ar 0.5 1.5 2.5\n" * 50, "XYZ"),
+        ("water\n 2\n" + "    1SOL     OW    1   0.126   1.624   1.679\n" * 2, ".gro"),
+        ("TITLE\n" + "ATOM      1  N   ALA A   1      11.104   6.134  -6.504\n" * 9, "PDB"),
+        ('{"x": [\n1.5,\n2.5]}', "JSON"),
+        ("#! FIELDS time a sigma_a height biasf\n" + ATOMS, "HILLS"),
+        ("#! FIELDS a b f d_a d_b\n#! SET nbins_a 50\n" + ATOMS, "grid"),
+    ],
+    ids=lambda value: value if len(value) < 15 and value.isprintable() else "",
+)
+def test_known_formats_are_refused_by_name(start, name, pack):
+    Path("data").write_bytes(pack(start.encode()))
+    with pytest.raises(InputError, match=f"data: is .*{name}.*; "):
+        open_files(["data"], columns=["0"])
+
+
 def write_emcee(path):
     chain = np.concatenate([VALUES.reshape(60, 10, 3), np.zeros((40, 10, 3))])
     with h5py.File(path, "w") as file:
@@ -134,102 +144,6 @@ def test_emcee(path):
     np.testing.assert_array_equal(read(path, burn_in=7), VALUES[70:])
     np.testing.assert_array_equal(read(path, burn_in=0.26), VALUES[150:])
     assert "step 12, walker 3" in open_files([path]).locate(123)
-
-
-def test_openpmd():
-    with h5py.File("p.h5", "w") as file:
-        species = file.create_group("data/100/particles/e")
-        stored = {
-            "position/x": (VALUES[:, 0], 1e-6),
-            "position/y": (VALUES[:, 1], 1e-6),
-            "positionOffset/x": (COUNTS, 1e-5),
-            "momentum/x": (VALUES[:, 2] * COUNTS, 2.7e-22),
-            "weighting": (COUNTS, 1.0),
-            "id": (np.arange(600), 1.0),
-            "particlePatches/numParticles": ([600], 1.0),
-        }
-        for name, (data, unit) in stored.items():
-            species.create_dataset(name, data=data).attrs["unitSI"] = unit
-        species["momentum"].attrs.update(macroWeighted=1, weightingPower=1.0)
-        for name in ("charge", "positionOffset/y"):
-            species.create_group(name).attrs.update(value=2.0, shape=[600], unitSI=1e-3)
-    source = open_files(["p.h5"])
-    assert source.names == ("momentum/x", "position/x", "position/y")
-    x, y, p = VALUES.T
-    expected = np.c_[2.7e-22 * p, 1e-6 * x + 1e-5 * COUNTS, 1e-6 * y + 2e-3]
-    np.testing.assert_allclose(values_of(source), expected, rtol=1e-12)
-    np.testing.assert_array_equal(weights_of(source), COUNTS)
-    np.testing.assert_allclose(read("p.h5:/data/100/particles/e/position"), 1e-6 * VALUES[:, :2])
-
-
-PLUMED = "#! FIELDS time phi d m.bias m.neff\n#! SET min_phi -pi\n#! SET max_phi pi\n"
-
-
-def colvar(rows):
-    return "".join(f" {t}.0 {x} {y} {z} -nan\n" for t, (x, y, z) in enumerate(rows))
-
-
-def test_plumed_with_restarts_and_half_written_lines():
-    first, second, third = (PLUMED + colvar(rows) for rows in np.split(VALUES, [20, 400]))
-    write("COLVAR", first + second + " 9.0 0.1" + third + " 7.0 0.1 0.2 0.3 1")
-    source = open_files(["COLVAR"], log_weights="m.bias", kt=2.5)
-    assert (source.names, source.periodic) == (("phi", "d"), (True, False))
-    assert source.bounds == ((-math.pi, math.pi), (None, None))
-    assert source.weights_are_logs and "unfinished last line" in source.summary
-    np.testing.assert_array_equal(values_of(source), VALUES[:, :2])
-    np.testing.assert_array_equal(weights_of(source), VALUES[:, 2] / 2.5)
-
-
-@pytest.mark.parametrize("rows", [5, 500])
-def test_plumed_fields_may_not_change(rows):
-    write(
-        "COLVAR", PLUMED + colvar(VALUES[:rows]) + PLUMED.replace("phi d", "d phi") + colvar(VALUES)
-    )
-    with pytest.raises(InputError, match=f"line {rows + 4}: the FIELDS change"):
-        read("COLVAR")
-
-
-def test_plumed_files_must_agree_on_periods():
-    write("a", PLUMED + colvar(VALUES))
-    write("b", PLUMED.replace("-pi", "0").replace(" pi", " 2*pi") + colvar(VALUES))
-    assert open_files(["b"]).bounds[0] == (0, 2 * math.pi)
-    with pytest.raises(InputError, match="a and b declare different bounds"):
-        open_files(["a", "b"])
-
-
-def test_cobaya():
-    header = "weight minuslogpost a b minuslogprior minuslogprior__0 chi2 chi2__like"
-    np.savetxt(
-        "run.1.txt", np.c_[COUNTS, VALUES[:, [2, 0, 1, 2, 2, 2, 2]]], "%15.8g", header=header
-    )
-    source = open_files(["run.1.txt"])
-    assert (source.names, source.weight_name) == (("a", "b"), "weight")
-    np.testing.assert_array_equal(values_of(source), VALUES[:, :2])
-    np.testing.assert_array_equal(weights_of(source), COUNTS)
-
-    plain = open_files(["run.1.txt"], weights="none")
-    assert plain.names == ("a", "b") and next(plain.chunks()).weights is None
-    reweighted = open_files(["run.1.txt"], log_weights="chi2")
-    np.testing.assert_allclose(np.exp(weights_of(reweighted)), COUNTS * np.exp(VALUES[:, 2]))
-
-
-def test_getdist():
-    rows = np.c_[COUNTS, -COUNTS, VALUES, np.ones(600)]
-    np.savetxt("run_1.txt", rows[:200])
-    np.savetxt("run_2.txt", rows[200:])
-    write("run.paramnames", "a\t\\alpha_1 # note\nb  b\nc*\tc\nd\n")
-    write("run.ranges", "a -9 N\nb -5.0E+00 5 periodic\nd 1 1\nother 0 1\n")
-    source = open_files(["run_1.txt", "run_2.txt"], burn_in=0.25)
-    assert (source.names, source.periodic) == (("a", "b"), (False, True))
-    assert source.bounds == ((-9, None), (-5, 5))
-    assert "c (derived), d (fixed)" in source.summary
-    kept = np.r_[50:200, 300:600]
-    np.testing.assert_array_equal(values_of(source), VALUES[kept, :2])
-    np.testing.assert_array_equal(weights_of(source), COUNTS[kept])
-
-    write("run.paramnames", "a\nb\n")
-    with pytest.raises(InputError, match="6 columns, but run.paramnames calls for 4"):
-        open_files(["run_1.txt"])
 
 
 @pytest.mark.parametrize("burn_in", [0, 0.3])
@@ -277,7 +191,7 @@ def test_shares_hold_each_row_once_at_the_same_position(paths, burn_in):
 def test_bad_requests(paths, options, complaint):
     write("a.csv", "x,y\n1,2\n3,4\n")
     write("b.csv", "x,z\n1,2\n")
-    write("c.csv", "1,2\n")
+    write("c.csv", "1.5,2\n")
     with pytest.raises(InputError, match=complaint):
         read(*paths, **options)
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from mpimap.errors import InputError
-from mpimap.io.readers import cells, open_files
+from mpimap.io.readers import open_files
+from mpimap.io.readers.text import cells
 
 VALUES = np.random.default_rng(3).normal(size=(24, 3)).round(3)
 FRAME = pd.DataFrame(VALUES, columns=["x", "y", "z"]).assign(s="a, b")
@@ -30,6 +31,8 @@ def write_getdist(path):
 
 
 PLUMED = "#! FIELDS time a b\n#! SET min_a -pi\n#! SET max_a pi"
+XVG = '@ xaxis label "Time"\n@ s0 legend "a"\n@ s1 legend "b"'
+STAN = "# save_warmup = 1\n# num_warmup = 9\n# thin = 2\nlp__,a,b"
 TEXT = {
     "a.csv": FRAME.to_csv,
     "b.csv": lambda path: FRAME.to_csv(path, sep=";", decimal=",", index=False),
@@ -37,6 +40,9 @@ TEXT = {
     "COLVAR": lambda path: np.savetxt(path, VALUES, "%g", header=PLUMED, comments=""),
     "run.1.txt": lambda path: np.savetxt(path, VALUES, "%g", header="weight minuslogpost a"),
     "run_1.txt": write_getdist,
+    "a.xvg": lambda path: np.savetxt(path, VALUES, "%g", header=XVG, comments=""),
+    "a.traj": lambda path: np.savetxt(path, VALUES, "%g", header="step a v_a"),
+    "stan.csv": lambda path: np.savetxt(path, VALUES, "%g", ",", header=STAN, comments=""),
 }
 BINARY = {
     "a.csv.gz": lambda path: path.write_bytes(gzip.compress(FRAME.to_csv().encode(), mtime=0)),

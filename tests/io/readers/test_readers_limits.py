@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from mpimap.errors import InputError
-from mpimap.io.readers import array_table, open_files, text
+from mpimap.io.readers import array_table, open_files
+from mpimap.io.readers.text import file as text
 
 VALUES = np.random.default_rng(5).normal(size=(50_000, 3))
 

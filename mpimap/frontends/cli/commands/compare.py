@@ -56,7 +56,7 @@ def run(options: Namespace) -> None:
             if options.output and os.path.realpath(options.output) == os.path.realpath(picture):
                 raise InputError(f"{picture} cannot be both the table and the plot")
             stream = outputs.enter_context(text_output(options.output, options.data))
-        source = source_of(options)
+        source = source_of(options, pool)
         with progress(source.summary, master and not options.quiet) as say:
             domain, with_full = domain_of(options, source), not options.no_full
             comparison = compare(source, domain, settings, levels, with_full, Journal(say), pool)

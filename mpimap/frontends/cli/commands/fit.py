@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
             if os.path.realpath(options.checkpoint) == os.path.realpath(options.output):
                 raise InputError(f"{options.output} cannot be both the model and the checkpoint")
             remove_drafts(options.output)
-        source = source_of(options)
+        source = source_of(options, pool)
         heading = source.summary
         if options.checkpoint and os.path.exists(options.checkpoint):
             heading += f"; resuming from {options.checkpoint}"

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from mpimap.errors import InputError
-from mpimap.io.readers import cells, open_files, text
+from mpimap.io.readers import open_files
+from mpimap.io.readers.text import cells
+from mpimap.io.readers.text import file as text
 
 VALUES = np.random.default_rng(0).normal(size=(400, 3)).round(5)
 XYZ, UNNAMED = ("x", "y", "z"), ("x0", "x1", "x2")
@@ -50,6 +52,7 @@ NAMED = {
     "crlf and mark": "\ufeff" + table(header="x,y,z\r\n", end="\r\n"),
     "cr": table().replace("\n", "\r"),
     "gzip": gzip.compress(table().encode(), mtime=0),
+    "utf-16": table().replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "tabs": table().replace(",", "\t"),
     "bars": table().replace(",", "|"),
     "padded": table().replace(",", " , "),
@@ -114,9 +117,12 @@ def test_headerless_forms(read, form):
     ("content", "names", "rows"),
     [
         ("x\n1,5\n2,25\n", ("x",), [[1.5], [2.25]]),
-        ("1,5\n2,25\n", ("x0", "x1"), [[1, 5], [2, 25]]),
+        ("1,5\n2,20\n", ("x0", "x1"), [[1, 5], [2, 20]]),
+        ("# a,b\n1,5\n2,25\n", ("a", "b"), [[1, 5], [2, 25]]),
         ("3.5\n", ("x0",), [[3.5]]),
-        ("0,1\n2,3\n", ("x0", "x1"), [[0, 1], [2, 3]]),
+        ("a,b\n0,1\n2.5,3.5\n", ("a", "b"), [[0, 1], [2.5, 3.5]]),
+        ("0\n2\n0\n", ("x0",), [[0], [2], [0]]),
+        ("sep=,\n1.5,2\n", ("x0", "x1"), [[1.5, 2]]),
         ("0,1\n2.5,3.0\n", ("0", "1"), [[2.5, 3]]),
         (",0,1\n0,7,8\n", ("0", "1"), [[7, 8]]),
         ("a,a,\n1,2,3\n", ("a", "a.1", "x2"), [[1, 2, 3]]),
@@ -128,6 +134,23 @@ def test_headerless_forms(read, form):
 def test_small_tables(read, content, names, rows):
     source, values = read(content)
     assert (source.names, values.tolist()) == (names, rows)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Größe,µ,T (°C)", "latin-1"),
+        ("€,naïve,“q”", "cp1252"),
+        ("Ω_m,σ8,Ã", "utf-8"),
+        ("Ω_m,温度,é", "utf-16"),
+        ("\ufeffΩ_m,温度,é", "utf-16-be"),
+    ],
+)
+def test_names_in_any_usual_encoding(read, header, encoding, pack):
+    source, values = read(pack(table(header=header + "\n").encode(encoding)))
+    assert ",".join(source.names) == header.lstrip("\ufeff")
+    np.testing.assert_array_equal(values, VALUES)
 
 
 @pytest.mark.parametrize("line", [2, 3, 333, 402])
@@ -184,7 +207,10 @@ def test_bad_cells_in_unused_columns_do_no_harm(read):
     [
         ("", "is empty"),
         ("x,y\n", "no rows of numbers"),
-        ("x,y\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("x,y\n1,2\n".encode("utf-16-le"), "NUL bytes"),
+        ("1,5\n-0,25\n3\n", "line 1: '1,5' could be two columns or one with decimal commas"),
+        ("1,50\n2,25\n", "could be two columns"),
+        ("0,1\n7,3\n-2,5\n", "line 1: .*names or a sample"),
         ("x\ty\n1,234\t5\n12,500\t6\n", "decimals or thousands"),
         ("x;y\n1,5;2,5\n1.234;3,5\n", "line 3.*decimal commas"),
         ("x,y\n1,5,2,5\n3,5,4,5\n", "line 1: has 2 cells, but the rows below have 4"),
@@ -201,7 +227,7 @@ def test_bad_cells_in_unused_columns_do_no_harm(read):
         ("x,y\n1,2\n" + "1" * 60_000 + "x,2\n", "line 3, column 'x'"),
         ("x,y\n1,2\n1,2" + " " * 200_000 + "x\n\n", "line 3, column 'y'"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_unclear_files_name_the_cause(read, content, complaint):
     with pytest.raises(InputError, match=complaint):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.io.readers.dialect import BLANKS, Dialect, to_number
+from mpimap.io.readers.text.dialect import BLANKS, Dialect, to_number
 
 # Below this size, going cell by cell takes less time than importing Polars.
 SMALL_BYTES = 1 << 16

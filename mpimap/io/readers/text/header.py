@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpimap.errors import InputError
-from mpimap.io.readers.dialect import BLANKS, Dialect, is_amount, is_empty, to_number, to_text
-from mpimap.io.readers.roles import counts_rows
+from mpimap.io.readers.text.dialect import BLANKS, Dialect, is_amount, is_empty, to_number, to_text
 
 _MISSING = re.compile(r"|[-?.]+|NA|na|(?i:n/a|[-+]?nan|null|none|missing)|#[A-Z/0]+[!?]?")
+_WORDS = re.compile(r"#(?!!).*\w")  # #! starts a program's settings
 
 
 @dataclass(frozen=True)
@@ -26,29 +26,20 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
 
 
+def counts_up(cells: Sequence[str], firsts: Sequence[int] = (0, 1)) -> bool:
+    return any(all(cell == str(n) for n, cell in enumerate(cells, first)) for first in firsts)
+
+
 def find_header(
     label: str, rows: list[Row], width: int, numeric: list[int], lines: Sequence[bytes]
 ) -> tuple[Row | None, list[Row]]:
     """The header, with `width` cells, and the rows of data. `numeric` lists columns of numbers."""
 
-    def share_of_numbers(row: Row) -> float:
-        return sum(row.numeric[k] for k in numeric) / len(numeric) if len(row.cells) == width else 0
-
-    if not numeric:
-        raise InputError(f"{label}: has no column of numbers")
-    shares = [share_of_numbers(row) for row in rows]
-    first = next(i for i, share in enumerate(shares) if share > 0.5 or share == max(shares))
-    if _numbers_the_columns(rows[first], rows[first + 1 :]):
-        return rows[first], rows[first + 1 :]
-    if first == 0 and _could_be_numeric_names(rows[0], rows[1:]):
-        raise InputError(
-            f"{label}, line {rows[0].line + 1}: these whole numbers could be names or a sample; "
-            "start the line with # if they are names, or else give them decimal points"
-        )
-
     def adjacent(index: int) -> bool:
         return not any(map(is_empty, lines[rows[index].line + 1 : rows[index + 1].line]))
 
+    counts = [sum(r.numeric[k] for k in numeric) if len(r.cells) == width else 0 for r in rows]
+    first = next(i for i, n in enumerate(counts) if 2 * n > len(numeric) or n == max(counts))
     headers = {
         index: header
         for index, row in enumerate(rows[:first])
@@ -101,7 +92,7 @@ def _as_header(
 def _has_row_names(body: list[Row], lines: Sequence[bytes]) -> bool:
     """Whether the rows start as R and pandas start them, with no cell in the header."""
     quoted = all(lines[row.line].startswith(b'"') for row in body)
-    counted = counts_rows([row.cells[0] for row in body])
+    counted = counts_up([row.cells[0] for row in body])
     return quoted or counted or not any(row.numeric[0] for row in body)
 
 
@@ -115,37 +106,36 @@ def _could_be_data(row: Row, width: int) -> bool:
     return all(spoiled) or (len(row.cells) == width and any(row.numeric))
 
 
-def _numbers_the_columns(row: Row, below: list[Row]) -> bool:
-    """Whether this is the header 0,1,2 that pandas gives a frame without names."""
-    has_index = row.cells[0] == ""
-    cells = row.cells[has_index:]
-    if not below or cells != [str(k) for k in range(len(cells))]:
+def starts_with_numbers_as_names(label: str, body: list[Row]) -> bool:
+    """Whether the first row is pandas' header 0,1,2. Refuses one that could be either."""
+    top, below = body[0].cells, [row.cells for row in body[1:]]
+    if not below or top[0] == "":
+        return bool(below) and counts_up(top[1:], [0]) and all(cells[0] for cells in below)
+    has_whole = any(cell.lstrip("-").isdigit() for cells in below for cell in cells)
+    if counts_up(top, [0]):
+        doubtful = len(top) > 1 or top not in below  # a single column of counts often starts at 0
+        if not (has_whole and doubtful):
+            return not has_whole
+    elif len(below) < 10 or not all(map(_is_far_from, top, zip(*below, strict=False))):
         return False
-    if has_index:
-        return all(other.cells[0] for other in below)
-    return not any(cell.lstrip("-").isdigit() for other in below for cell in other.cells)
+    raise InputError(
+        f"{label}, line {body[0].line + 1}: these whole numbers could be names or a sample; "
+        "start the line with # if they are names, or else put a line of names above it"
+    )
 
 
-def _could_be_numeric_names(row: Row, below: list[Row]) -> bool:
-    """Whether these are whole numbers, such as years, far from the fractions below them."""
-    if len(below) < 10 or len(set(row.cells)) < len(row.cells):
+def _is_far_from(name: str, cells: Sequence[str]) -> bool:
+    """As a year is from the fractions below it."""
+    values = [v for cell in cells if (v := to_number(cell.replace(",", "."))) is not None]
+    if not name.isdecimal() or all(value.is_integer() for value in values):
         return False
-    for k, name in enumerate(row.cells):
-        cells = [other.cells[k] for other in below if k < len(other.cells)]
-        values = [v for cell in cells if (v := to_number(cell.replace(",", "."))) is not None]
-        if not (name.isdecimal() and values) or all(value.is_integer() for value in values):
-            return False
-        low, high = min(values), max(values)
-        if low - 10 * (high - low) <= float(name) <= high + 10 * (high - low):
-            return False
-    return True
+    low, high = min(values), max(values)
+    return not low - 10 * (high - low) <= float(name) <= high + 10 * (high - low)
 
 
 def names_in_comments(comments: Sequence[str], separator: str, width: int) -> list[str] | None:
     """The names in the last comment with words in it, as numpy.savetxt writes them."""
-    worded = [comment.lstrip("#").strip() for comment in comments if re.search(r"\w", comment)]
-    if any(not comment.startswith("#") or comment.startswith("#!") for comment in comments[-1:]):
-        return None  # a program's settings
+    worded = [comment.lstrip("#").strip() for comment in comments if _WORDS.match(comment)]
     for text in worded[-1:]:
         for candidate in (separator, ",", BLANKS):
             names = Dialect(candidate).split(text)

@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mpimap.errors import InputError
-from mpimap.io.readers.dialect import BLANKS, Dialect, is_amount, is_comment, to_number, to_text
-from mpimap.io.readers.header import Row, find_header, is_missing, names_in_comments
-from mpimap.io.readers.roles import is_row_index, role_of
+from mpimap.io.readers.idle import named_column
 from mpimap.io.readers.table import MOST_COLUMNS, Column, positional_name
+from mpimap.io.readers.text import header as top
+from mpimap.io.readers.text.dialect import (
+    BLANKS,
+    Dialect,
+    is_amount,
+    is_comment,
+    to_number,
+    to_text,
+)
+from mpimap.io.readers.text.header import Row, is_missing
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
@@ -17,6 +25,7 @@ _GROUPED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _SPACED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(\s\d{3})+([.,]\d+)?")
 # A column with this share of numbers is a column of numbers with bad cells.
 _NUMERIC_SHARE = 0.2
+_SURE_COUNT = 10  # fewer rows could count up by chance
 
 
 @dataclass(frozen=True)
@@ -26,14 +35,13 @@ class Layout:
     named: bool
     first_line: int  # of the data, from 0
     rows: int  # in the lines that were seen
-    comments: list[str]  # above the data
     notes: list[str]
 
 
-def find_layout(label: str, lines: Sequence[bytes]) -> Layout:
+def find_layout(label: str, lines: Sequence[bytes], bare: bool) -> Layout:
     if len(re.findall(rb"[^\s,;|]+|[,;|](?=[,;|])", max(lines, key=len))) > MOST_COLUMNS:
         raise InputError(f"{label}: has over {MOST_COLUMNS} columns; each sample must be a row")
-    text = b"".join(lines)
+    text = b"" if bare else b"".join(lines)
     readings = [_rows(lines, s) for s in _SEPARATORS if s == BLANKS or s.encode() in text]
     separator, rows = max(readings, key=lambda reading: _merit(reading[1]))
     if not _merit(rows):
@@ -41,23 +49,31 @@ def find_layout(label: str, lines: Sequence[bytes]) -> Layout:
     width = _width(rows)
     full = [row for row in rows if len(row.cells) == width and any(row.numeric)]
     numeric = [k for k in range(width) if _holds_numbers([row.cells[k] for row in full])]
-    header, body = find_header(label, rows, width, numeric, lines)
+    if not numeric:
+        raise InputError(f"{label}: has no column of numbers")
 
-    first_line = body[0].line
-    comments = [to_text(line).strip() for line in lines[:first_line] if is_comment(line)]
-    names = header.cells if header else names_in_comments(comments, separator, width)
-    table = [row.cells for row in body if len(row.cells) == width]
-    decimal_comma = _has_decimal_commas(label, separator, body, numeric)
-    dialect = Dialect(separator, decimal_comma)
-    notes = ["decimal commas"] if decimal_comma else []
+    header, body, names = None, rows, None
+    if not bare:
+        header, body = top.find_header(label, rows, width, numeric, lines)
+        comments = [to_text(line).strip() for line in lines[: body[0].line] if is_comment(line)]
+        names = header.cells if header else top.names_in_comments(comments, separator, width)
+    if not (bare or names):
+        if len(body[0].cells) == width and top.starts_with_numbers_as_names(label, body):
+            header, body, names = body[0], body[1:], body[0].cells
+        elif separator == ",":
+            _refuse_split_decimals(label, body, lines)
+
+    dialect = Dialect(separator, _has_decimal_commas(label, separator, body, numeric))
+    notes = ["decimal commas"] if dialect.decimal_comma else []
     if header and any(header.numeric):
         notes.append(f"took line {header.line + 1} for the header")
     elif header:
         dialect = replace(dialect, header=lines[header.line])
     if titles := sum(row.line < (header or body[0]).line for row in rows):
         notes.append(f"skipped {titles} title line{'s' * (titles > 1)}")
+    table = [row.cells for row in body if len(row.cells) == width] or [full[0].cells]
     columns = _columns(names, list(zip(*table, strict=True)))
-    return Layout(dialect, columns, names is not None, first_line, len(body), comments, notes)
+    return Layout(dialect, columns, names is not None, body[0].line, len(body), notes)
 
 
 def _rows(lines: Sequence[bytes], separator: str) -> tuple[str, list[Row]]:
@@ -83,7 +99,7 @@ def _merit(rows: Sequence[Row]) -> float:
     has_header = not any(alike[0].numeric)
     commas = [any(row.numeric) for row in rows if any("," in cell for cell in row.cells)]
     if width == 1 and any(commas) and not (has_header and all(commas)):
-        return 0  # 1,5 is two columns, unless a header without a comma says otherwise
+        return 0  # only a header without a comma shows that 1,5 is one column
     # 1 234,5 counts too, or else splitting it into two numbers would win.
     digits = sum(
         len(cell)
@@ -120,23 +136,39 @@ def _has_decimal_commas(label: str, separator: str, body: list[Row], numeric: li
     return True
 
 
+def _refuse_split_decimals(label: str, body: list[Row], lines: Sequence[bytes]) -> None:
+    texts = [to_text(lines[row.line]).strip() for row in body]
+    if not all(_COMMA_NUMBER.fullmatch(text) or text.lstrip("-").isdigit() for text in texts):
+        return
+    # Decimals are either all of one length, or end in no spare zero.
+    ends = [text.partition(",")[2] for text in texts if "," in text]
+    if len(set(map(len, ends))) == 1 or not any(re.fullmatch(r"\d+0", end) for end in ends):
+        raise InputError(
+            f"{label}, line {body[0].line + 1}: {texts[0]!r} could be two columns or one with "
+            "decimal commas; put a line of names above it, such as x,y or x"
+        )
+
+
 def _columns(names: list[str] | None, cells: list[tuple[str, ...]]) -> list[Column]:
     columns = []
     uses: Counter[str] = Counter()
     taken = set(names or ())
     for index, column_cells in enumerate(cells):
         given = names[index] if names else ""
-        left_out = role_of(given)
-        if index == 0 and len(cells) > 1 and ((names and not given) or is_row_index(column_cells)):
-            left_out = "row index"
-        elif not left_out and not _holds_numbers(column_cells):
-            left_out = "empty at the top" if all(map(is_missing, column_cells)) else "text"
         name = base = given or ("index" if names and index == 0 else positional_name(index))
         while uses[name] or (name != given and name in taken):
             uses[base] += 1
             name = f"{base}.{max(1, uses[base] - 1)}"
         uses[name] += 1
-        columns.append(Column(name, left_out))
+        column = named_column(name)
+        column.varies = len(set(map(to_number, column_cells)) - {None}) > 1
+        if index == 0 and len(cells) > 1 and names and not given:
+            column.left_out = "row index"
+        elif not (column.left_out or _holds_numbers(column_cells)):
+            column.left_out = "empty at the top" if all(map(is_missing, column_cells)) else "text"
+        elif index == 0 and given in ("", "X"):  # R reads its own row names back as X
+            column.may_count = len(column_cells) >= _SURE_COUNT and top.counts_up(column_cells)
+        columns.append(column)
     # Separators at the ends of lines make no column.
     while not any(cells[len(columns) - 1]) and not (names and names[len(columns) - 1]):
         columns.pop()

@@ -21,8 +21,6 @@ _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 _HASH_CELL = re.compile(
     rb'#(N/A|NV|[A-Z/0]+[!?])([\s,;|]|$)|#[\w#]+(?=[,;\t|]).*[,;\t|] *"?[-+.]?\d'
 )
-# Excel's hint of the separator, and the plot settings in GROMACS's files.
-_DIRECTIVE = re.compile(rb"sep=.\s*$|@ *(TYPE|title|subtitle|[xy]axis|view|legend|s\d+) ")
 
 
 def to_text(data: bytes) -> str:
@@ -42,10 +40,8 @@ def is_amount(cell: str) -> bool:
 
 
 def is_comment(line: bytes) -> bool:
-    if _DIRECTIVE.match(line):
-        return True
     if b"#" not in line:
-        return False
+        return line.startswith(b"sep=") and len(line.rstrip()) <= 5  # Excel's hint
     # After a crash, PLUMED's next header continues the half-written line.
     return (line.lstrip().startswith(b"#") and not _HASH_CELL.match(line)) or b"#! FIELDS" in line
 

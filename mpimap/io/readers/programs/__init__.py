@@ -1,0 +1,1 @@
+"""What each program's files say about their columns, rows and weights."""

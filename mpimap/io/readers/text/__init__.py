@@ -1,0 +1,1 @@
+"""Text tables: their lines, their layout and their cells."""
