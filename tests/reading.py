@@ -1,5 +1,6 @@
 """What the readers' tests share."""
 
+import pickle
 from pathlib import Path
 
 import h5py
@@ -24,6 +25,7 @@ def small_pieces(tmp_path, monkeypatch):
 
 
 def values_of(source):
+    pickle.dumps(source)  # rank 0 sends it to the others
     chunks = list(source.chunks())
     assert all(c.values.dtype == np.float64 and c.values.flags.c_contiguous for c in chunks)
     return np.concatenate([chunk.values for chunk in chunks])

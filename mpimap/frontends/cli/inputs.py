@@ -46,7 +46,7 @@ def source_of(options: Namespace, pool: Pool) -> FileSource:
 def open_data(
     options: Namespace, columns: Sequence[str] | None, pool: Pool | None = None
 ) -> FileSource:
-    """Only a fit, which has a pool, leaves out constants: points to score may lie along a line."""
+    """Without a pool, constants and counters stay: points to score may lie along a line."""
     return open_files(
         options.data,
         columns=columns,

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
+from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
 from mpimap.frontends.cli.inputs import open_data
 from mpimap.frontends.outputs import inert
@@ -42,6 +43,8 @@ def matched_columns(
             f"model has; the columns are {listing(available)}"
         )
     usable = open_data(options, chosen).names
+    if len(usable) != len(model):  # try without constants and counters, as a fit reads the file
+        usable = open_data(options, chosen, Pool()).names
     if len(usable) != len(model):
         raise InputError(
             f"{table.label}: cannot match {len(usable)} columns ({listing(usable)}) to the "

@@ -76,7 +76,7 @@ class FileSource:
             )
             for k in range(len(selection.names))
         ]
-        first, others = tables[0], len(tables) - 1
+        first, others = tables[0], len({table.version for table in tables}) - 1
 
         self.names = selection.names
         self.bounds = tuple(column.bounds for column in columns)
@@ -92,9 +92,11 @@ class FileSource:
 
     def without_idle(self, pool: Pool) -> "FileSource":
         """Collective. If every column is idle they all stay, for the fit to refuse."""
-        if len(self.names) > _MOST_SEARCHED:
-            return self
         columns = [self._tables[0].columns[k] for k in self._indices[0][: len(self.names)]]
+        all_rows_count = not (self._burn_in or self.weight_name)
+        cleared = all_rows_count and all(c.varies and not c.may_count for c in columns)
+        if cleared or len(columns) > _MOST_SEARCHED:
+            return self
         idle = find_idle(columns, self._weighty_rows(pool), pool)
         if not 0 < len(idle) < len(columns):
             return self
@@ -156,9 +158,9 @@ class FileSource:
 
 
 def _checksums(chunk: Chunk) -> list[int]:
-    """Sums of the bits, which cost far less than a hash. Signs would cancel in pairs."""
+    """Sums of the bits, which cost far less than a hash."""
     arrays = [chunk.values] if chunk.weights is None else [chunk.values, chunk.weights]
-    return [int(n) for a in arrays for n in (a.view(np.uint64).sum(), np.count_nonzero(a < 0))]
+    return [int(array.view(np.uint64).sum()) for array in arrays]
 
 
 def _changed(table: Table) -> InputError:

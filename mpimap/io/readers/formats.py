@@ -53,8 +53,13 @@ def _open(argument: str) -> Sequence[Table]:
                 start = unpacked.read(_START_BYTES)
         refuse_known_format(path, start)
         file = TextFile(version, compressed)
-        found = (program.read(file) for program in _TEXT_PROGRAMS)
-        return next(filter(None, found), None) or [TextTable(file)]
+        for program in _TEXT_PROGRAMS:
+            if tables := program.read(file):
+                break
+        else:
+            tables = [TextTable(file)]
+        file.forget_head()
+        return tables
 
 
 def _open_binary(path: str, inner: str, start: bytes) -> Sequence[Table]:

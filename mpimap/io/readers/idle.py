@@ -12,13 +12,12 @@ from mpimap.io.readers.table import Column
 # What pandas and R call an index, also once it has been read back and saved again.
 _INDEX = re.compile(r"Unnamed: 0(\.\d+)?|\.\.\.1|rownames|__index_level_\d+__")
 _DATE = re.compile(r"date|datetime|timestamp", re.IGNORECASE)
-_COUNTER = re.compile(r"(?i)id|index|idx|row|obs|n[or]\.?|#|step|iter|iteration|draw|frame|sample")
 
 
 def named_column(name: str) -> Column:
     """A column of numbers, with what its name tells."""
     role = "row index" if _INDEX.fullmatch(name) else "date" if _DATE.fullmatch(name) else None
-    return Column(name, role, may_count=bool(_COUNTER.fullmatch(name)))
+    return Column(name, role, may_count=name.lower() == "id")
 
 
 def find_idle(columns: Sequence[Column], rows: Iterable[Floats], pool: Pool) -> dict[str, str]:
@@ -27,8 +26,6 @@ def find_idle(columns: Sequence[Column], rows: Iterable[Floats], pool: Pool) -> 
     Reading stops as soon as this rank's `rows` clear every column, so only a column that is idle,
     or nearly so, costs a whole pass.
     """
-    if all(column.varies and not column.may_count for column in columns):
-        return {}
     low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
     counts = np.array([column.may_count for column in columns])
     for values in rows:

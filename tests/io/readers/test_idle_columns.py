@@ -29,7 +29,7 @@ def save(path, **columns):
         ("c", np.full(600, 2.5), "constant"),
         ("c", STEPS == 599, None),
         ("ID", np.random.default_rng(0).permutation(5000)[:600], "row index"),
-        ("step", 10 * STEPS, "row index"),
+        ("NO", np.random.default_rng(0).permutation(600), None),
         ("Id", 1e-6 * STEPS, None),
         ("Id", np.r_[STEPS[1:], 0.5], None),
         ("ID", COUNTS, None),
@@ -73,3 +73,10 @@ def test_the_search_ends_once_every_column_has_varied(monkeypatch):
 def test_points_to_score_may_lie_along_a_line(cli, normal_fit):
     np.save("line.npy", np.c_[VALUES[:, 0], np.full(600, -2), np.full(600, 30)])
     assert len(cli("score", normal_fit.model, "line.npy").table) == 600
+
+
+def test_a_counter_is_passed_over_when_columns_are_matched_by_position(cli, normal_fit):
+    np.savetxt("a.txt", np.c_[STEPS, VALUES], "%g")
+    np.save("a.npy", VALUES)
+    scores = [cli("score", normal_fit.model, path, "--mean").out for path in ("a.txt", "a.npy")]
+    assert float(scores[0]) == pytest.approx(float(scores[1]), rel=1e-4)

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from reading import COUNTS, VALUES, read, values_of, weights_of, write, write_hdf5
+from reading import COUNTS, VALUES, lines_of, read, values_of, weights_of, write, write_hdf5
 
 from mpimap.errors import InputError
 from mpimap.io.readers import find_column, open_files
@@ -128,6 +128,12 @@ def test_known_formats_are_refused_by_name(start, name, pack):
     Path("data").write_bytes(pack(start.encode()))
     with pytest.raises(InputError, match=f"data: is .*{name}.*; "):
         open_files(["data"], columns=["0"])
+
+
+@pytest.mark.parametrize("header", ["FEA1,FEA2,FEA3", "N,RECORD,z", "x,y," + "z" * 252 + "mustard"])
+def test_a_header_is_no_signature(header):
+    write("a.csv", header + "\n" + lines_of(VALUES, ","))
+    np.testing.assert_array_equal(read("a.csv"), VALUES)
 
 
 def write_emcee(path):

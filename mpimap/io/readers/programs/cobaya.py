@@ -8,26 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from mpimap.io.readers.programs.getdist import apply_ranges, set_range, weigh_chain
+from mpimap.io.readers.programs.getdist import LEADING, apply_ranges, set_range, weigh_chain
 from mpimap.io.readers.programs.runs import beside, roots_of, text_of
 from mpimap.io.readers.table import Column, Share, reading
 from mpimap.io.readers.text.file import TextFile
 from mpimap.io.readers.text.table import TextTable
 
-_HEADER = re.compile(rb'(?i)[#\s"]*weight[\s",;]+minuslogpost\b')
 _STATISTIC = re.compile(r"minuslogpost|(minuslogprior|chi2)(__.*)?", re.IGNORECASE)
 _PARTS_OF_POSTERIOR = ("minuslogpost", "minuslogprior", "chi2")
 
 
 def read(file: TextFile) -> list[TextTable]:
-    if not any(map(_HEADER.match, file.lines)):
+    if not any(b"minuslogpost" in line.lower() for line in file.lines):
         return []
     table = TextTable(file)
-    if [name.lower() for name in table.names[:2]] != ["weight", "minuslogpost"]:
+    if [name.lower() for name in table.names[:2]] != LEADING:
         return []
     roots = roots_of(file.path)
-    for column in table.columns:
-        column.may_count = False
     if path := beside(roots, ".updated.yaml"):
         with reading(str(path)):
             info = _parsed(text_of(path))

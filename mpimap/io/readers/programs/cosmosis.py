@@ -55,10 +55,12 @@ def read(file: TextFile) -> list[TextTable]:
 def _ini(comments: list[str], title: str) -> dict[str, list[str]]:
     """From section--name to the words of its value, in one of the files that the comments copy."""
     text = "\n".join(line[2:].strip() for line in comments if line.startswith("##"))
-    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=(";", "#"))
+    parser = configparser.RawConfigParser(
+        strict=False, allow_no_value=True, inline_comment_prefixes=(";", "#")
+    )
     parser.read_string(text.partition(f"START_OF_{title}_INI")[2].partition("END_OF_")[0])
     return {
-        f"{section}--{name}".lower(): value.split()
+        f"{section}--{name}".lower(): (value or "").split()
         for section in parser.sections()
         for name, value in parser.items(section)
     }

@@ -33,7 +33,6 @@ def read(file: TextFile) -> list[TextTable]:
     for column, name in zip([across, *numeric], names, strict=True):
         if name and len(legends) in (0, len(numeric)) and names.count(name) == 1:
             column.name, table.named = name, True
-    across.may_count = False
     if _TIME.match(axes.get("x", "")) or ("x" not in axes and _rises(table)):
         across.left_out = "time"
     elif _rises(table):

@@ -7,8 +7,6 @@ import numpy as np
 
 from mpimap.arrays import Floats
 
-_DEFAULT_FILL = 9.969209968386869e36  # of floats that were never written
-
 
 @dataclass(frozen=True)
 class Packing:
@@ -29,7 +27,8 @@ def packing_of(array: Any) -> Packing | None:
         return None
     attrs = array.attrs
     marks = [np.ravel(attrs[name]) for name in ("_FillValue", "missing_value") if name in attrs]
-    if float(array.fillvalue) == _DEFAULT_FILL or (array.fillvalue and "DIMENSION_LIST" in attrs):
+    # What was never written holds a default, which for a single byte is a valid value too.
+    if array.fillvalue and "DIMENSION_LIST" in attrs and array.dtype.itemsize > 1:
         marks.append(np.ravel(array.fillvalue))
     missing = np.concatenate([[], *marks]).astype(float)
     if array.dtype.kind == "f":  # a mark may have more digits than the values

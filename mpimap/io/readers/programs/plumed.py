@@ -34,12 +34,12 @@ class _Colvar(TextTable):
 
 
 def read(file: TextFile) -> list[TextTable]:
-    lines = [line.split()[1:] for line in file.comments if line.startswith("#! ")]
-    headers = [words[1:] for words in lines if words[0] == "FIELDS"]
+    lines = [words[1:] for words in map(str.split, file.comments) if words[0] == "#!"]
+    headers = [words[1:] for words in lines if words[:1] == ["FIELDS"]]
     if not headers:
         return []
     fields = headers[-1]
-    settings = {words[1]: words[2] for words in lines if words[0] == "SET" and len(words) == 3}
+    settings = {words[1]: words[2] for words in lines if len(words) == 3 and words[0] == "SET"}
     _refuse_other_output(file.path, fields, settings)
     table = _Colvar(file, bare=True)
     table.rename(fields, "its FIELDS line")

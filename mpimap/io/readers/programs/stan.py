@@ -23,7 +23,6 @@ def read(file: TextFile) -> list[TextTable]:
     if settings:  # otherwise another program may have saved it
         table.drop_unfinished_line()
     for column in table.columns:
-        column.may_count = False
         if column.name.endswith("__") or column.name in _COUNTERS:
             column.left_out = "the sampler's"
     if method == "variational":

@@ -80,6 +80,10 @@ class TextFile:
     def offset_of(self, line: int) -> int:
         return self._mark + sum(map(len, self._head[:line]))
 
+    def forget_head(self) -> None:
+        """Once its tables are made. The heads of very many files would fill the memory."""
+        self._head = []
+
     def ends_with_a_line_end(self) -> bool:
         with self._open() as stream:
             stream.seek(self.version.size - 1)

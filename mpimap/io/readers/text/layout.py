@@ -25,6 +25,10 @@ _GROUPED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _SPACED_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}(\s\d{3})+([.,]\d+)?")
 # A column with this share of numbers is a column of numbers with bad cells.
 _NUMERIC_SHARE = 0.2
+# R reads its own row names back as X.
+_COUNTER = re.compile(
+    r"|X|(?i:i|index|idx|row|obs|n[or]\.?|#|step|iter|iteration|draw|frame|sample)"
+)
 _SURE_COUNT = 10  # fewer rows could count up by chance
 
 
@@ -166,7 +170,7 @@ def _columns(names: list[str] | None, cells: list[tuple[str, ...]]) -> list[Colu
             column.left_out = "row index"
         elif not (column.left_out or _holds_numbers(column_cells)):
             column.left_out = "empty at the top" if all(map(is_missing, column_cells)) else "text"
-        elif index == 0 and given in ("", "X"):  # R reads its own row names back as X
+        elif index == 0 and _COUNTER.fullmatch(given):
             column.may_count = len(column_cells) >= _SURE_COUNT and top.counts_up(column_cells)
         columns.append(column)
     # Separators at the ends of lines make no column.

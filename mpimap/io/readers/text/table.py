@@ -36,7 +36,7 @@ class TextTable(Table):
         self.rows = layout.rows if file.is_all_head else None
         self._file, self._respell = file, respell
         self._dialect = layout.dialect
-        self._first_line = layout.first_line
+        self._first_line, self._start = layout.first_line, file.offset_of(layout.first_line)
         body = filter(self._dialect.is_row, lines[layout.first_line :])
         self._quoted_ends = any(self._dialect.ends_in_quotes(to_text(line)) for line in body)
         self.sequential = self._quoted_ends or not file.seekable
@@ -95,8 +95,7 @@ class TextTable(Table):
         return f"line {line + next(itertools.islice(records, position - offset, None))[0]}"
 
     def pieces(self, share: Share) -> Iterator[Piece]:
-        start = self._file.offset_of(self._first_line)
-        for offset, piece, is_last in self._file.pieces(start, share, self._quoted_ends):
+        for offset, piece, is_last in self._file.pieces(self._start, share, self._quoted_ends):
             if is_last and self._ends_every_line:
                 piece = piece[: max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1]
             yield offset, self._respell(piece), is_last

@@ -40,6 +40,11 @@ def test_plumed_fields_may_not_change(rows):
         read("COLVAR")
 
 
+def test_plumed_pasted_from_a_web_page():
+    write("COLVAR", (PLUMED + colvar(VALUES)).replace(" ", "\N{NO-BREAK SPACE}"))
+    assert open_files(["COLVAR"]).periodic == (True, False)
+
+
 def test_plumed_files_must_agree_on_periods():
     write("a", PLUMED + colvar(VALUES))
     write("b", PLUMED.replace("-pi", "0").replace(" pi", " 2*pi") + colvar(VALUES))
@@ -106,7 +111,7 @@ def test_colvars(path):
 
 
 def test_another_table_with_steps_keeps_its_columns():
-    np.savetxt("a.dat", np.c_[np.arange(600), VALUES], header="step x v_x E_kin")
+    np.savetxt("a.dat", np.c_[np.arange(600), VALUES], "%.9g", header="step x v_x E_kin")
     np.testing.assert_array_equal(read("a.dat"), VALUES)
 
 
