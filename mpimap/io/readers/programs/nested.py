@@ -74,10 +74,10 @@ def _with_exponent_letters(text: bytes) -> bytes:
 
 def _top(file: TextFile) -> list[list[float]]:
     """The first rows, if they are bare numbers as both programs write them."""
-    lines = list(map(_with_exponent_letters, file.lines[:_TOP_ROWS]))
+    lines = list(map(_with_exponent_letters, file.lines[: len(file.comments) + _TOP_ROWS]))
     rows = [list(map(to_number, cells or ())) for _, cells in Dialect(BLANKS).records(lines)]
     numbers = [[value for value in row if value is not None] for row in rows]
-    return numbers if numbers == rows and not file.comments else []
+    return numbers if numbers == rows else []
 
 
 def _bare(file: TextFile) -> TextTable:
@@ -93,7 +93,7 @@ def _posterior(file: TextFile, kind: str, root: str) -> TextTable:
 
 def _starts_with_shares(file: TextFile, top: list[list[float]]) -> bool:
     """Whether the first of three or more columns sums to 1. Most files soon show it does not."""
-    if len(top) < _TOP_ROWS or file.version.size > _LARGEST_UNMARKED:
+    if file.comments or len(top) < _TOP_ROWS or file.version.size > _LARGEST_UNMARKED:
         return False
     if not all(len(row) > 2 and 0 <= row[0] < 1 / _TOP_ROWS for row in top):
         return False

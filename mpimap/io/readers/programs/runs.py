@@ -10,7 +10,7 @@ from mpimap.io.readers.text.file import encoding_of
 _CHAIN = r"(?:(?:[_.]|(?<![^/]))(\d+))?\.txt(?:\.gz)?"
 _DEAD = ("_dead-birth.txt", "dead-birth.txt", "ev.dat")
 # One of these files shows that a name is a root.
-_KNOWN = (".updated.yaml", ".paramnames", *_DEAD)
+_KNOWN = (".updated.yaml", ".paramnames", "_dead-birth.txt", "dead-birth.txt", "phys_live.points")
 
 
 def roots_of(path: str) -> list[str]:

@@ -153,6 +153,9 @@ def _parse_regular(
     # Stray quotation marks make Polars join lines.
     if b'"' in piece and rows != _count(piece, "\n") + (not piece.endswith(b"\n")):
         return None
+    # Older versions overlook one that is left open in the last line.
+    if piece[piece.rfind(b"\n", 0, -1) + 1 :].count(b'"') % 2:
+        return None
     # Blanks after a short row would pass for its last cell.
     if dialect.separator == BLANKS and width - 1 in unwanted:
         last = columns[width - 1]

@@ -12,7 +12,7 @@ from mpimap.errors import InputError
 from mpimap.io.readers.text.dialect import BLANKS, Dialect, is_amount, is_empty, to_number, to_text
 
 _MISSING = re.compile(r"|[-?.]+|NA|na|(?i:n/a|[-+]?nan|null|none|missing)|#[A-Z/0]+[!?]?")
-_WORDS = re.compile(r"#(?!!).*\w")  # #! starts a program's settings
+_WORDS = re.compile(r"\s*#++(?!!)\s*+(.*\w.*)")  # #! starts a program's settings
 
 
 @dataclass(frozen=True)
@@ -133,10 +133,9 @@ def _is_far_from(name: str, cells: Sequence[str]) -> bool:
     return not low - 10 * (high - low) <= float(name) <= high + 10 * (high - low)
 
 
-def names_in_comments(comments: Sequence[str], separator: str, width: int) -> list[str] | None:
+def names_in_comments(lines: Sequence[bytes], separator: str, width: int) -> list[str] | None:
     """The names in the last comment with words in it, as numpy.savetxt writes them."""
-    worded = [comment.lstrip("#").strip() for comment in comments if _WORDS.match(comment)]
-    for text in worded[-1:]:
+    for text in [match[1] for match in map(_WORDS.match, map(to_text, lines)) if match][-1:]:
         for candidate in (separator, ",", BLANKS):
             names = Dialect(candidate).split(text)
             if len(names) == width and all(to_number(name) is None for name in names):

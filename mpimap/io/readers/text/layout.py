@@ -8,16 +8,15 @@ from dataclasses import dataclass, replace
 from mpimap.errors import InputError
 from mpimap.io.readers.idle import named_column
 from mpimap.io.readers.table import MOST_COLUMNS, Column, positional_name
-from mpimap.io.readers.text import header as top
-from mpimap.io.readers.text.dialect import (
-    BLANKS,
-    Dialect,
-    is_amount,
-    is_comment,
-    to_number,
-    to_text,
+from mpimap.io.readers.text.dialect import BLANKS, Dialect, is_amount, to_number, to_text
+from mpimap.io.readers.text.header import (
+    Row,
+    counts_up,
+    find_header,
+    is_missing,
+    names_in_comments,
+    starts_with_numbers_as_names,
 )
-from mpimap.io.readers.text.header import Row, is_missing
 
 _SEPARATORS = ("\t", ";", ",", "|", BLANKS)
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
@@ -47,8 +46,8 @@ def find_layout(label: str, lines: Sequence[bytes], bare: bool) -> Layout:
         raise InputError(f"{label}: has over {MOST_COLUMNS} columns; each sample must be a row")
     text = b"" if bare else b"".join(lines)
     readings = [_rows(lines, s) for s in _SEPARATORS if s == BLANKS or s.encode() in text]
-    separator, rows = max(readings, key=lambda reading: _merit(reading[1]))
-    if not _merit(rows):
+    separator, rows = max(readings, key=lambda reading: _merit(*reading))
+    if not _merit(separator, rows):
         raise InputError(f"{label}: has no rows of numbers" + _example(rows))
     width = _width(rows)
     full = [row for row in rows if len(row.cells) == width and any(row.numeric)]
@@ -58,11 +57,11 @@ def find_layout(label: str, lines: Sequence[bytes], bare: bool) -> Layout:
 
     header, body, names = None, rows, None
     if not bare:
-        header, body = top.find_header(label, rows, width, numeric, lines)
-        comments = [to_text(line).strip() for line in lines[: body[0].line] if is_comment(line)]
-        names = header.cells if header else top.names_in_comments(comments, separator, width)
+        header, body = find_header(label, rows, width, numeric, lines)
+        above = lines[: body[0].line]
+        names = header.cells if header else names_in_comments(above, separator, width)
     if not (bare or names):
-        if len(body[0].cells) == width and top.starts_with_numbers_as_names(label, body):
+        if len(body[0].cells) == width and starts_with_numbers_as_names(label, body):
             header, body, names = body[0], body[1:], body[0].cells
         elif separator == ",":
             _refuse_split_decimals(label, body, lines)
@@ -94,7 +93,7 @@ def _width(rows: Sequence[Row]) -> int:
     return Counter(len(row.cells) for row in rows if any(row.numeric)).most_common(1)[0][0]
 
 
-def _merit(rows: Sequence[Row]) -> float:
+def _merit(separator: str, rows: Sequence[Row]) -> float:
     """How much of the text a separator turns into numbers, in rows of one width."""
     if not any(any(row.numeric) for row in rows):
         return 0
@@ -102,8 +101,8 @@ def _merit(rows: Sequence[Row]) -> float:
     alike = [row for row in rows if len(row.cells) == width]
     has_header = not any(alike[0].numeric)
     commas = [any(row.numeric) for row in rows if any("," in cell for cell in row.cells)]
-    if width == 1 and any(commas) and not (has_header and all(commas)):
-        return 0  # only a header without a comma shows that 1,5 is one column
+    if width == 1 and separator != "," and any(commas) and not (has_header and all(commas)):
+        return 0  # only quotes or a header without a comma show that 1,5 is one column
     # 1 234,5 counts too, or else splitting it into two numbers would win.
     digits = sum(
         len(cell)
@@ -171,7 +170,7 @@ def _columns(names: list[str] | None, cells: list[tuple[str, ...]]) -> list[Colu
         elif not (column.left_out or _holds_numbers(column_cells)):
             column.left_out = "empty at the top" if all(map(is_missing, column_cells)) else "text"
         elif index == 0 and _COUNTER.fullmatch(given):
-            column.may_count = len(column_cells) >= _SURE_COUNT and top.counts_up(column_cells)
+            column.may_count = len(column_cells) >= _SURE_COUNT and counts_up(column_cells)
         columns.append(column)
     # Separators at the ends of lines make no column.
     while not any(cells[len(columns) - 1]) and not (names and names[len(columns) - 1]):
