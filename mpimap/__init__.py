@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "ConvergenceError": "errors",
     "Density": "queries.density",
+    "FitWarning": "errors",
     "InputError": "errors",
     "MAPDensity": "frontends.estimator",
     "distances": "studies.distances",

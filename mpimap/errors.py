@@ -9,5 +9,9 @@ class ConvergenceError(RuntimeError):
     """A solve or an integral did not reach its tolerance."""
 
 
+class FitWarning(UserWarning):
+    """A fit was made, but something about its rows casts doubt on it."""
+
+
 class Stopped(Exception):
     """A signal asked the program to end."""

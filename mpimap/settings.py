@@ -10,6 +10,7 @@ CHOICES = {
     "method": ("auto", "full", "combination", "opticom", "sparse", "linear"),
     "base": ("auto", "uniform", "marginals", "mixture"),
     "boundary": ("free", "zero"),
+    "order": ("auto", "independent", "chain"),
     "solver": ("auto", "petsc", "scipy"),
 }
 MAX_COLUMNS = 24
@@ -30,6 +31,7 @@ class Settings:
     effort: float = 1.0  # scales the work that the search for a base and for grids may do
     memory: float = 4.0  # GB that a rank may spend on grids and quadrature
     group_size: int = 1
+    order: str = "auto"  # whether neighbouring rows depend on each other
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

@@ -1,53 +1,107 @@
-"""Whether rows are a chain, in which a row's neighbours are near copies of it."""
+"""What the order of the rows means: whether they are a chain, and what that is worth."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.data.correlation import Estimate, worth_of_mean
+from mpimap.data.series import Series
+from mpimap.data.survey import Survey
+from mpimap.io.source import PLACE_BITS
 
-_FEWEST_BLOCKS = 40
-_MOST_ROWS = 2**16
-_FAR = 8  # a chain's rows differ more at this multiple of a lag; sorted or grouped rows do not
-
-
-def _autocorrelations(points: Floats) -> Floats:
-    """By column and lag, from the variogram of values squashed so that outliers do not count."""
-    centred = points - np.median(points[:, ::8], axis=1, keepdims=True)
-    typical = np.quantile(np.abs(centred[:, ::8]), 0.8, axis=1, keepdims=True)
-    z = centred / np.maximum(np.abs(centred) + typical, 1e-300)
-    z -= z.mean(1, keepdims=True)
-    count = z.shape[1]
-    size = 1 << (count + count // 4).bit_length()
-    products = np.fft.irfft(np.abs(np.fft.rfft(z, size)) ** 2)[:, : count // 4]
-    squares = np.cumsum(z**2, 1)
-    total, lags = squares[:, -1:], np.arange(1, count // 4)
-    both = squares[:, count - 1 - lags] + total - squares[:, lags - 1]
-    variogram = (both - 2 * products[:, 1:]) / (count - lags) / (2 * total / count + 1e-300)
-    return np.hstack([np.ones_like(total), 1 - variogram])
+_FEWEST_ROWS = 40  # in which a chain is looked for
+_STRETCHES = 40, 1000  # the fewest and the most that a chain is cut into
 
 
-def correlation_length(points: Floats) -> tuple[int, float]:
-    """How many consecutive rows to keep in one fold, and how many are worth one independent row.
+@dataclass(frozen=True)
+class Order:
+    chain: bool = False
+    grouped: bool = False  # neighbours are alike, but as in a sorted or grouped table
+    worth: float = 1e300  # the independent rows that a chain's slowest column is worth
+    step_time: float = 1.0  # for how many rows its fastest column stays in one place
+    stretches: int = 0  # into how many a chain is cut for its folds
+    burn_in: float = 0.0  # the share of a chain that passes before it has settled
 
-    Chains may be interleaved, as an ensemble sampler's walkers are.
+    @property
+    def warnings(self) -> list[str]:
+        advice = (
+            "the chain starts far from where it settles, and those rows are part of this fit; "
+            f"drop about the first {self.burn_in:.0%} as burn-in (--burn-in {self.burn_in:g})"
+        )
+        return [advice] if self.burn_in else []
+
+
+def _is_chain(head: Series, whole: Series) -> bool:
+    """Given that neighbouring rows are alike."""
+    if head.directed():
+        return False
+    gradual, coarse = head.gradual(), head.coarse()
+    if gradual and not coarse:
+        return True
+    faint = all(series.likeness.max() < 0.4 for series in (head, whole))
+    # How much longer the likeness lasts than the steps explain. It lasts as long as a group does.
+    lasting = max(series.time / series.step_times.max() for series in (head, whole))
+    if (coarse and (faint or lasting > 3)) or (faint and lasting > 2):
+        return False
+    return gradual or whole.returns()
+
+
+def _worth(found: Survey, head: Series) -> float:
+    """From the blocks of all rows, or from the head where that is more precise and agrees.
+
+    Blocks add the walkers up, whereas in the head each walker gives evidence of its own.
     """
-    count = points.shape[1]
-    if count < 2 * _FEWEST_BLOCKS:
-        return 1, 1.0
-    head = points[:, :_MOST_ROWS]
-    rises = np.diff(head[:, :4096])
-    unsorted = np.maximum((rises >= 0).mean(1), (rises <= 0).mean(1)) < 0.9
-    if not unsorted.any():
-        return 1, 1.0
-    rho = _autocorrelations(head[unsorted])
-    longest = min(max(rho.shape[1] // (3 * _FAR), 1), 2048)
-    highest = rho.max(0)[1 : longest + 1]
-    stride = 1 + int(np.argmax(highest >= highest.max() - 0.1 * (1 - highest.max())))
-    near, far = 1 - rho[:, stride], 1 - rho[:, _FAR * stride]
-    wandering = (near < 0.75 * far) & (rho[:, stride] > 4 / np.sqrt(head.shape[1]))
-    if not wandering.any():
-        return 1, 1.0
-    along = rho[wandering][:, ::stride].max(0)
-    reach = int(np.argmax(np.r_[along, 0] < 0.1))
-    length = min(10 * reach * stride, count // _FEWEST_BLOCKS)
-    # Fine detail decorrelates sooner than the mean does, so the usual time would overstate it.
-    return length, float(np.sqrt(2 * along[:reach].sum() - 1))
+    blocks, rows = found.blocks, found.tally.rows
+    together = -(-2 * head.walkers * len(blocks.totals) // rows)
+    worths = []
+    for values, means, squares in zip(head.points, blocks.means.T, blocks.squares.T, strict=True):
+        own = worth_of_mean(values, head.weights)
+        if not found.complete:
+            # Each walker's fresh start is worth half a row, and does not recur after the head.
+            steady = max(own.value - head.walkers / 2, 1e-9)
+            scale = rows / len(found.head_weights)
+            own = Estimate(steady * scale + head.walkers / 2, own.error * (own.value / steady))
+        if head.walkers > 1 or not found.complete:
+            own = own.unless(worth_of_mean(means, blocks.totals, squares, together))
+        worths.append(own.value)
+    return max(min(worths), 1.0)
+
+
+def _unsettled_share(points: Floats, weights: Floats) -> float:
+    """The share of one chain that passes before it reaches the range of its second half."""
+    count = len(weights)
+    low, middle, high = np.quantile(points[:, count // 2 :], [0.005, 0.5, 0.995], axis=1)
+    start, end = np.median(points[:, :5], axis=1), 0
+    for axis in np.flatnonzero((np.abs(start - middle) > high - low) & (high > low)):
+        # By then it has been on the far side a tenth of the time, however many walkers it has.
+        beyond = np.cumsum((points[axis] - middle[axis]) * (start[axis] - middle[axis]) <= 0)
+        end = max(end, int(np.argmax(beyond >= 0.1 * np.arange(1, count + 1))) or count // 2)
+    return end / count if end and weights[:end].mean() > 0.1 * weights.mean() else 0.0
+
+
+def _burn_in(found: Survey) -> float:
+    """The share to drop, if in any file the start lies far outside all that comes later."""
+    cuts = np.flatnonzero(np.diff(found.positions >> PLACE_BITS)) + 1
+    files = zip(np.split(found.points, cuts, 1), np.split(found.weights, cuts), strict=True)
+    share = max((_unsettled_share(*own) for own in files if len(own[1]) >= _FEWEST_ROWS), default=0)
+    return min(float(np.ceil(150 * share)) / 100, 0.5)
+
+
+def judge(found: Survey, asked: str) -> Order:
+    """`asked` is the user's word: auto, independent or chain."""
+    if asked == "independent" or (asked == "auto" and len(found.weights) < _FEWEST_ROWS):
+        return Order()
+    head = Series.of(found.head, found.head_weights)
+    if asked == "auto":
+        whole = head if found.complete else Series.of(found.points, found.weights)
+        if not (head.alike() or (whole is not head and whole.alike())):
+            return Order()
+        if not _is_chain(head, whole):
+            return Order(grouped=True)
+    worth = _worth(found, head)
+    # Folds and detail follow the steps, so that a slow change of state does not flatten the fit.
+    times = head.step_times.clip(1, max(head.time, 1))
+    moves = found.tally.rows * len(head) / len(found.head_weights)
+    stretches = int(np.clip(moves / head.walkers / (10 * times.max()), *_STRETCHES))
+    return Order(True, False, worth, float(times.min()), stretches, _burn_in(found))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from mpimap.errors import InputError
 from mpimap.io.source import Source
 
 LEG_SECONDS = 20.0
+
+Parts = TypeVar("Parts")
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Tally:
 class Bookmark:
     purpose: str
     tally: Tally
-    parts: list[Floats]  # what the pass has made of the rows so far
+    parts: Any  # what the pass has made of the rows so far
     edges: Ints  # the starts and stops of the runs of positions that it has read, in order
     finished: bool
 
@@ -81,12 +83,12 @@ class Bookmarked:
         return getattr(self._source, name)
 
 
-Leg = Callable[[Iterator[Batch], Tally, list[Floats]], list[Floats]]
+Leg = Callable[[Iterator[Batch], Tally, Parts], Parts]
 
 
 def sweep(
-    source: Source, domain: Domain, purpose: str, empty: list[Floats], leg: Leg, pool: Pool
-) -> tuple[Tally, list[Floats]]:
+    source: Source, domain: Domain, purpose: str, empty: Parts, leg: Leg[Parts], pool: Pool
+) -> tuple[Tally, Parts]:
     """Collective, as is `leg(batches, tally, parts)`.
 
     That adds this rank's batches to its tally and parts, shares the tally, and returns the parts
@@ -108,10 +110,10 @@ def _in_legs(
     batches: Iterator[Batch],
     memo: Memo[Bookmark | None],
     purpose: str,
-    empty: list[Floats],
-    leg: Leg,
+    empty: Parts,
+    leg: Leg[Parts],
     pool: Pool,
-) -> tuple[Tally, list[Floats]]:
+) -> tuple[Tally, Parts]:
     blank = Bookmark(purpose, Tally(), empty, np.empty(0, np.int64), False)
     mark = memo.value if memo.value and memo.value.purpose == purpose else blank
     unread = _outside(mark.edges, batches)

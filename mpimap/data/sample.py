@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints, kish
+from mpimap.arrays import Flags, Floats, Ints, kish
 from mpimap.data.domain import Batch, Domain
 from mpimap.data.folding import ByHash, ByStretch, dealt
-from mpimap.data.order import correlation_length
+from mpimap.data.hashes import value_keys
+from mpimap.data.order import Order, judge
+from mpimap.data.repeats import Distinct, agree_by_chance, draws_of, point_masses
 from mpimap.data.survey import Survey
-from mpimap.data.ties import Steps, copies_by_chance, find_steps, spread
+from mpimap.data.ties import Steps, find_steps, spread, with_heaps
 from mpimap.errors import InputError
 from mpimap.measures.folds import FEWEST_ROWS, Folded
 
@@ -21,6 +23,7 @@ class Sample(Folded):
     rule: ByHash | ByStretch
     worth: float  # the independent rows that all rows are worth, for a mean
     fitting_rows: float  # what all rows count as, when a prior is weighed against them
+    order: Order
 
     def folds_of(self, batch: Batch) -> Ints:
         """The folds of any rows as recorded, by the rule that gave the sample's rows theirs.
@@ -32,25 +35,6 @@ class Sample(Folded):
     def spread(self, batch: Batch, seed: int) -> Floats:
         """The batch's points, spread over their recording steps as the sample's are."""
         return spread(batch.points, self.steps, self.domain, batch.positions, seed)
-
-
-def lexical_order(points: Floats) -> Ints:
-    """Stable. Later columns are sorted only where earlier ones tie."""
-    order = np.argsort(points[0])
-    lead = points[0, order]
-    same = lead[1:] == lead[:-1]
-    tied = np.flatnonzero(np.r_[False, same] | np.r_[same, False])
-    rows = np.sort(order[tied])
-    order[tied] = rows[np.lexsort(points[::-1, rows])]
-    return order
-
-
-def _merged(points: Floats, weights: Floats) -> tuple[Floats, Floats, Ints]:
-    """Distinct rows in lexical order, their summed weights, and where each first occurs."""
-    order = lexical_order(points)
-    points = points.take(order, 1)
-    starts = np.flatnonzero(np.r_[True, (points[:, 1:] != points[:, :-1]).any(0)])
-    return points.take(starts, 1), np.add.reduceat(weights[order], starts), order[starts]
 
 
 def _refuse_degenerate(points: Floats, names: tuple[str, ...], label: str) -> None:
@@ -91,41 +75,93 @@ def _refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
             + ("; is the table transposed?" if 1 < rows < d else "")
         )
     if worth < 2.5:
-        raise InputError(
-            f"{label} has too few rows: with these weights, {shape} are worth {worth:.1f}"
-        )
+        cause = "with these weights" if np.ptp(found.weights) else "with so many repeats"
+        raise InputError(f"{label} has too few rows: {cause}, {shape} are worth {worth:.1f}")
 
 
-def prepare(found: Survey, domain: Domain, label: str, seed: int) -> Sample:
-    """The result depends on the order of the rows only if they are a chain."""
+def _stretches(found: Survey, count: int, rng: np.random.Generator) -> ByStretch:
+    """A chain in stretches of equally many moves."""
+    moves = np.flatnonzero(np.r_[True, (found.points[:, 1:] != found.points[:, :-1]).any(0)])
+    starts = moves[:: max(len(moves) // count, 1)]
+    return ByStretch(
+        found.positions[starts[1:]], dealt(np.add.reduceat(found.weights, starts), rng)
+    )
+
+
+def _draws(
+    found: Survey, rows: Distinct, separate: Flags, rule: ByHash | ByStretch
+) -> tuple[Floats, Floats, Ints]:
+    """The points, weights and positions of the draws, in lexical order.
+
+    The copies of a row are one draw, unless it is `separate` or they lie in different folds.
+    """
+    owners = np.arange(len(rows.counts)).repeat(rows.counts)
+    members = rows.members
+    new = np.r_[True, owners[1:] != owners[:-1]]
+    if isinstance(rule, ByStretch):
+        new[1:] |= np.diff(rule.of(rows.points, found.positions[members])) != 0
+        new[1:] |= separate[owners[1:]] & (np.diff(members) > 1)  # a chain that stays draws nothing
+    elif separate.any():
+        new |= separate[owners]
+        members = members[np.lexsort((found.weights[members], owners))]
+    starts = np.flatnonzero(new)
+    weights = np.add.reduceat(found.weights[members], starts)
+    return rows.points.take(owners[starts], 1), weights, found.positions[members[starts]]
+
+
+def _worth_of_all(found: Survey, weights: Floats) -> float:
+    """Kish's number for all rows, with repeats as common among them as among the sample's draws."""
+    if found.complete:
+        return kish(weights)
+    # Each term is the chance that two rows, picked by weight, are one draw.
+    repeats = max(1 / kish(weights) - 1 / kish(found.weights), 0)
+    return 1 / (1 / found.tally.effective_rows + repeats)
+
+
+def prepare(found: Survey, domain: Domain, label: str, seed: int, asked: str = "auto") -> Sample:
+    """The result depends on the order of the rows only if they are a chain.
+
+    `asked` says whether they are: auto, independent or chain.
+    """
     rng = np.random.default_rng([seed, 1])
-    recorded = domain.wrapped(found.points)
-    points, weights, firsts = _merged(recorded, found.weights)
-    if found.tally.rows > len(points):
-        _refuse_degenerate(points, domain.names, label)
-    steps = [find_steps(values, weights) for values in points]
-    positions, redundancy = found.positions[firsts], 1.0
-    rule: ByHash | ByStretch = ByHash(seed, np.empty(0, np.int64))
-    if (copies := copies_by_chance(points, weights, steps, 2**17 + len(found.weights))) is not None:
-        rule = ByHash(seed, None)
-        if found.complete:
-            points, weights = points.repeat(copies, 1), (weights / copies).repeat(copies)
-        else:
-            points, weights, positions = recorded, found.weights, found.positions
+    rows = Distinct.of(domain.wrapped(found.points), found.weights)
+    if found.tally.rows > len(rows.points):
+        _refuse_degenerate(rows.points, domain.names, label)
+    steps = [find_steps(values, rows.weights) for values in rows.points]
+    by_chance = agree_by_chance(rows, steps)
+    separate = point_masses(rows, steps) | by_chance
+    order = judge(found, asked)
+    rule: ByHash | ByStretch
+    if order.chain:
+        rule = _stretches(found, order.stretches, rng)
     else:
-        times = np.argsort(firsts)
-        length, redundancy = correlation_length(points.take(times, 1))
-        if length > 1:
-            totals = np.add.reduceat(weights[times], np.arange(0, len(times), length))
-            rule = ByStretch(positions[times][length::length], dealt(totals, rng))
+        rule = ByHash(seed, None if by_chance else np.sort(value_keys(rows.points[:, separate])))
+    whole = found.complete and not order.chain
+    if whole and by_chance and (copies := draws_of(rows)) is not None:
+        points, weights = rows.points.repeat(copies, 1), (rows.weights / copies).repeat(copies)
+        folds = dealt(weights, rng)
+    else:
+        points, weights, positions = _draws(found, rows, separate, rule)
+        folds = dealt(weights, rng) if whole else rule.of(points, positions)
     weights = weights * (kish(weights) / weights.sum())
     _refuse_few(len(weights), weights.sum(), found, label)
-    whole = found.complete and isinstance(rule, ByHash)
-    folds = dealt(weights, rng) if whole else rule.of(points, positions)
+    steps = [with_heaps(step, values) for step, values in zip(steps, points, strict=True)]
     points = spread(points, steps, domain, np.arange(len(weights)), seed)
-    order = rng.permutation(len(weights))
-    rows = max(weights.sum() / redundancy, FEWEST_ROWS)
-    if redundancy == 1:
-        rows *= max(found.tally.effective_rows / kish(found.weights), 1)
-    shuffled = points.take(order, 1), weights[order], folds[order]
-    return Sample(*shuffled, redundancy, steps, domain, rule, rows / redundancy, rows)
+
+    independent = _worth_of_all(found, weights)
+    # Detail is forgotten sooner than the mean is, and a thinned sample has fewer neighbours.
+    redundancy = max(order.step_time * len(found.weights) / found.tally.rows, 1) ** 0.5
+    fitting_rows = max(independent / order.step_time**0.5, weights.sum() / redundancy, FEWEST_ROWS)
+    shuffled = rng.permutation(len(weights))
+    return Sample(
+        points=points.take(shuffled, 1),
+        weights=weights[shuffled],
+        folds=folds[shuffled],
+        redundancy=redundancy,
+        steps=steps,
+        domain=domain,
+        rule=rule,
+        worth=min(independent, order.worth),
+        fitting_rows=fitting_rows,
+        order=order,
+    )

@@ -8,12 +8,17 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
+from mpimap.data.blocks import Blocks, joined
 from mpimap.data.domain import Batch, Domain
 from mpimap.data.hashes import hashed_uniforms
 from mpimap.data.passes import Tally, sweep
 from mpimap.io.source import Source
 
 _TEMPER = 0.5  # drawn by their whole weights, a biased simulation's rows would miss its barriers
+_UNJOINED = 8  # batches whose blocks are joined at a time
+HEAD_ROWS = 2**16
+
+_Parts = tuple[list[Floats], list[Floats], Blocks]  # the drawn rows, the head, and the blocks
 
 
 @dataclass(frozen=True)
@@ -23,42 +28,58 @@ class Survey:
     weights: Floats
     positions: Ints
     complete: bool  # whether these are all the rows
+    head: Floats  # the points of the first rows, with none left out, or of all if `complete`
+    head_weights: Floats
+    blocks: Blocks  # of all rows
 
 
 class _Reservoir:
-    """The rows of highest priority, √weight / uniform (Duffield, Lund and Thorup's sampling).
+    """The rows of highest priority.
 
-    Each part holds some rows' log priorities, log weights, positions and values.
+    Each part holds some rows' priorities, log weights, positions and values.
     """
 
     def __init__(self, first: list[Floats], size: int) -> None:
-        self._size, self._least = size, -math.inf
+        self._size, self.least = size, -math.inf
         self._parts, self._held = [first], len(first[0])
 
-    def add(self, batch: Batch, seed: int) -> None:
-        uniforms = hashed_uniforms(batch.positions, seed)
-        if batch.log_weights is None:
-            kept = np.flatnonzero(uniforms <= math.exp(-self._least))
-            logs = np.zeros(len(kept))
-        else:
-            kept = np.flatnonzero(_TEMPER * batch.log_weights - np.log(uniforms) >= self._least)
-            logs = batch.log_weights[kept]
-        keys = _TEMPER * logs - np.log(uniforms[kept])
-        self._parts.append([keys, logs, batch.positions[kept], batch.points.T[kept]])
+    def add(self, batch: Batch, kept: Ints, keys: Floats) -> None:
+        logs = np.zeros(len(kept)) if batch.log_weights is None else batch.log_weights[kept]
+        self._parts.append([keys, logs, batch.positions[kept], batch.points.T.take(kept, 0)])
         self._held += len(kept)
         if self._held > 2 * self._size:
-            self._least = np.partition(self.keys(), -self._size - 1)[-self._size - 1]
-            self._parts, self._held = [self.above(self._least)], self._size + 1
+            self.least = np.partition(self._keys(), -self._size - 1)[-self._size - 1]
+            self._parts, self._held = [self._above(self.least)], self._size + 1
 
-    def keys(self) -> Floats:
+    def shared(self, rows: int, pool: Pool) -> list[Floats]:
+        """The best of all ranks, which have read so many `rows`. Collective."""
+        least = -np.inf if rows <= self._size else _threshold(self._keys(), self._size, pool)
+        shares = pool.gather(self._above(least))
+        return [np.concatenate(arrays) for arrays in zip(*shares, strict=True)]
+
+    def _keys(self) -> Floats:
         return np.concatenate([part[0] for part in self._parts])
 
-    def above(self, least: float) -> list[Floats]:
+    def _above(self, least: float) -> list[Floats]:
         kept = [np.flatnonzero(part[0] >= least) for part in self._parts]
         return [
             np.concatenate([array.take(own, 0) for array, own in zip(arrays, kept, strict=True)])
             for arrays in zip(*self._parts, strict=True)
         ]
+
+
+def _drawn(batch: Batch, least: float, seed: int) -> tuple[Ints, Floats]:
+    """The rows whose log of √weight / uniform reaches `least`, and that log.
+
+    This is Duffield, Lund and Thorup's priority sampling.
+    """
+    uniforms = hashed_uniforms(batch.positions, seed)
+    if batch.log_weights is None:
+        kept = np.flatnonzero(uniforms <= math.exp(-least))
+        return kept, -np.log(uniforms[kept])
+    keys = _TEMPER * batch.log_weights - np.log(uniforms)
+    kept = np.flatnonzero(keys >= least)
+    return kept, keys[kept]
 
 
 def _threshold(keys: Floats, size: int, pool: Pool) -> float:
@@ -73,26 +94,40 @@ def _threshold(keys: Floats, size: int, pool: Pool) -> float:
     return float(low)
 
 
-def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> Survey:
-    """Collective. The sample does not depend on the number of ranks."""
-
-    def leg(batches: Iterator[Batch], tally: Tally, earlier: list[Floats]) -> list[Floats]:
-        reservoir = _Reservoir(earlier, size)
-        for batch in batches:
-            tally.add(batch)
-            reservoir.add(batch, seed % 2**31)
-        tally.share(pool)
-        least = -np.inf if tally.rows <= size else _threshold(reservoir.keys(), size, pool)
-        shares = pool.gather(reservoir.above(least))
-        return [np.concatenate(arrays) for arrays in zip(*shares, strict=True)]
-
-    empty = [np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty((0, len(domain.names)))]
-    purpose = f"a sample of {size} rows with seed {seed}"
-    tally, (keys, logs, positions, rows) = sweep(source, domain, purpose, empty, leg, pool)
-    complete = tally.rows <= size
-    if not complete:  # a light row that was kept stands for those that were not
-        logs = logs + np.maximum(keys.min() - _TEMPER * logs, 0)
+def _in_order(logs: Floats, positions: Ints, rows: Floats) -> tuple[Floats, Floats, Ints]:
     order = np.argsort(positions)
     order = order[logs[order] > logs.max() - 70]  # single precision would see the rest as zero
     points = np.ascontiguousarray(rows.take(order, 0).T)
-    return Survey(tally, points, np.exp(logs[order] - logs.max()), positions[order], complete)
+    return points, np.exp(logs[order] - logs.max()), positions[order]
+
+
+def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> Survey:
+    """Collective. Nothing in it depends on the number of ranks."""
+
+    def leg(batches: Iterator[Batch], tally: Tally, earlier: _Parts) -> _Parts:
+        drawn, head = _Reservoir(earlier[0], size), _Reservoir(earlier[1], HEAD_ROWS)
+        blocks = [earlier[2]]
+        for batch in batches:
+            weights, shrink = tally.add(batch)
+            drawn.add(batch, *_drawn(batch, drawn.least, seed % 2**31))
+            if -batch.positions[0] >= head.least:
+                early = batch.positions[:HEAD_ROWS]
+                head.add(batch, np.arange(len(early)), -early.astype(float))
+            if shrink != 1 or len(blocks) > _UNJOINED:
+                blocks = [joined(blocks).scaled(shrink)]
+            blocks.append(Blocks.of(batch.points, weights, batch.positions, blocks[-1].shift))
+        own = joined(blocks).scaled(tally.share(pool))
+        whole = joined(pool.gather(own))
+        return drawn.shared(tally.rows, pool), head.shared(tally.rows, pool), whole
+
+    d = len(domain.names)
+    none = [np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty((0, d))]
+    purpose, empty = f"a sample of {size} rows with seed {seed}", (none, none, Blocks.none(d))
+    tally, (drawn, head, blocks) = sweep(source, domain, purpose, empty, leg, pool)
+    keys, logs, positions, rows = drawn
+    complete = tally.rows <= size
+    if not complete:  # a light row that was kept stands for those that were not
+        logs = logs + np.maximum(keys.min() - _TEMPER * logs, 0)
+    sample = _in_order(logs, positions, rows)
+    head_points, head_weights, _ = sample if complete else _in_order(*head[1:])
+    return Survey(tally, *sample, complete, head_points, head_weights, blocks)

@@ -8,6 +8,7 @@ from mpimap.backends.pool import Pool
 from mpimap.backends.solvers import resolve_solver
 from mpimap.backends.threads import one_thread
 from mpimap.data.domain import Domain
+from mpimap.data.order import Order
 from mpimap.data.passes import Tally
 from mpimap.errors import ConvergenceError, InputError
 from mpimap.fit.checkpoints import Loads, checkpointing
@@ -74,6 +75,7 @@ def _report(
     plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
 ) -> Report:
     worth, tilt = plan.sample.worth if plan.sample else tally.effective_rows, plan.bases.tilt
+    order = plan.sample.order if plan.sample else Order()
     components = [
         ComponentReport(
             levels=list(c.level),
@@ -90,6 +92,9 @@ def _report(
         "columns": list(plan.domain.names),
         "rows": tally.rows,
         "effective_rows": worth,
+        "order": "chain" if order.chain else "independent",
+        "grouped": order.grouped,
+        "warnings": [*order.warnings],
         "base": plan.bases.kind,
         "alpha": prior.alpha(prior_rows),
         "beta": prior.beta,

@@ -57,6 +57,7 @@ def make_plan(
     if settings.level or _on_every_axis(settings):
         levels = scheme(d, settings.level or 1, settings, settings.base)
         published = given and settings.base == "uniform" and domain.closed
+        published &= settings.order != "chain"  # whose worth must be measured
         if published and cell_rule_fits(bounding(levels), settings.memory):
             return Plan(domain, uniform_on(domain), levels)
 
@@ -65,7 +66,7 @@ def make_plan(
         found = survey(source, domain, size, settings.seed, pool)
     with journal.phase("sample", f"preparing {len(found.weights):,} of {found.tally.rows:,} rows"):
         domain = domain.with_periods(found.points)
-        sample = prepare(found, domain, source.label, settings.seed)
+        sample = prepare(found, domain, source.label, settings.seed, settings.order)
     with journal.phase("base", "fitting the base"):
         bases = fit_bases(sample, domain, settings, pool)
         fixed = settings.level or settings.alpha or settings.beta or _on_every_axis(settings)

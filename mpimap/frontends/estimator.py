@@ -1,11 +1,15 @@
 """The scikit-learn estimator."""
 
+import warnings
 from copy import copy
 from dataclasses import fields
+from inspect import currentframe
 from numbers import Integral
-from typing import Any
+from traceback import walk_stack
+from typing import Any, ClassVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
@@ -13,7 +17,7 @@ from mpimap.arrays import Floats
 from mpimap.backends.journal import Journal
 from mpimap.backends.mpi import MPIPool
 from mpimap.backends.pool import Pool
-from mpimap.errors import InputError
+from mpimap.errors import FitWarning, InputError
 from mpimap.fit.pipeline import fit
 from mpimap.frontends.arguments import as_rows, domain_of, shared_source, source_of
 from mpimap.frontends.scoring import log_densities, mean_log_density
@@ -26,6 +30,23 @@ def _seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _require_routing() -> None:
+    """Without routing, model selection gives `log_weight` to `fit` and then scores without it.
+
+    Only the callers tell that apart from a user who scores unweighted rows on purpose. And only an
+    error in `fit` ends a search: one in `score` becomes a NaN, and the first candidate wins.
+    """
+    if get_config()["enable_metadata_routing"]:
+        return
+    for frame, _ in walk_stack(currentframe()):
+        selecting = frame.f_globals.get("__name__", "").startswith("sklearn.model_selection.")
+        if selecting and "score" in frame.f_code.co_name:
+            raise InputError(
+                "scikit-learn would score the held-out rows without their log_weight; call "
+                "sklearn.set_config(enable_metadata_routing=True) first, which passes it on"
+            )
 
 
 class MAPDensity(DensityMixin, BaseEstimator):
@@ -41,6 +62,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
     bounds : one (low, high) per column, one for all, or a dict of them by index or name.
         None leaves a side or a column open.
     periodic : a list of columns, by index or name
+    order : "auto", "independent" or "chain"; whether neighbouring rows depend on each other
     solver : "auto", "petsc" or "scipy"
     random_state : a whole number, a RandomState or None
     effort : scales the work of the search for a base and for grids
@@ -55,6 +77,10 @@ class MAPDensity(DensityMixin, BaseEstimator):
     objective_ : the value of the objective j at the solution
     """
 
+    # With metadata routing, weights reach both methods unless the user says otherwise.
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "log_weight": True}
+    __metadata_request__score: ClassVar = __metadata_request__fit
+
     def __init__(
         self,
         *,
@@ -66,6 +92,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
         boundary: str = "free",
         bounds: Any = None,
         periodic: Any = None,
+        order: str = "auto",
         solver: str = "auto",
         random_state: Any = 0,
         effort: float = 1.0,
@@ -78,7 +105,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
         self.base, self.boundary, self.bounds, self.periodic = base, boundary, bounds, periodic
         self.solver, self.random_state, self.comm = solver, random_state, comm
         self.effort, self.memory, self.group_size = effort, memory, group_size
-        self.checkpoint = checkpoint
+        self.checkpoint, self.order = checkpoint, order
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None
@@ -86,6 +113,8 @@ class MAPDensity(DensityMixin, BaseEstimator):
         """Collective if `comm` is set. A rank without rows passes an empty X or None."""
         pool = Pool() if self.comm is None else MPIPool(self.comm)
         with pool.guard():
+            if log_weight is not None:
+                _require_routing()
             source = shared_source(X, sample_weight, log_weight, self._names, pool)
             chosen = {f.name: getattr(self, f.name) for f in fields(Settings) if f.name != "seed"}
             # The report is JSON, and a grid search may pass NumPy's scalars.
@@ -97,6 +126,8 @@ class MAPDensity(DensityMixin, BaseEstimator):
                 raise InputError("the ranks were given different parameters")
             self.density_ = fit(source, domain, settings, Journal(), pool, self.checkpoint)
         self.objective_ = self.density_.report["objective"]
+        for warning in self.density_.report["warnings"]:
+            warnings.warn(warning, FitWarning, stacklevel=2)
         return self
 
     def score_samples(self, X: Any) -> Floats:

@@ -36,5 +36,5 @@ def mean_log_density(density: Density, source: Source) -> float:
                 total = total * shrinkage + weights @ logs
         return [np.array(-np.inf if impossible else total)]
 
-    tally, (total,) = sweep(source, unbounded(source), "a score", [], add_up, Pool())
+    tally, (total,) = sweep(source, unbounded(source), "a score", [np.array(0.0)], add_up, Pool())
     return float(total / tally.sums[1])

@@ -6,6 +6,8 @@ from typing import Protocol
 
 from mpimap.arrays import Floats
 
+PLACE_BITS = 44  # a position is its file's number, then this many bits for the place in that file
+
 Bounds = tuple[float | None, float | None]
 
 

@@ -41,6 +41,9 @@ class Report(TypedDict, total=False):
 
     rows: int
     effective_rows: float
+    order: str
+    grouped: bool
+    warnings: list[str]
     base: str
     alpha: float
     beta: float

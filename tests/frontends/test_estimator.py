@@ -7,9 +7,10 @@ import numpy as np
 import pandas
 import polars
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -141,6 +142,20 @@ def test_pipeline_and_grid_search():
     grid = {"alpha": np.array([1e4, 0.01]), "level": np.array([3])}
     search = GridSearchCV(boxed(), grid, cv=2, error_score="raise").fit(ROWS)
     assert search.best_params_["alpha"] == 0.01
+
+
+def test_model_selection_uses_log_weights_or_refuses_them():
+    rows = np.random.default_rng(0).random((600, 2))
+    logs = -20 * (rows[:, 0] - 0.5) ** 2
+    search = GridSearchCV(boxed(), {"alpha": [1e4, 0.01]}, cv=2)
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        search.fit(rows, log_weight=logs)
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        cross_val_score(make_pipeline(boxed()), rows, params={"mapdensity__log_weight": logs})
+    with config_context(enable_metadata_routing=True):
+        for weights in ({"log_weight": logs}, {"sample_weight": np.exp(logs)}):
+            assert search.fit(rows, **weights).best_params_ == {"alpha": 0.01}
+    assert np.isfinite(boxed().fit(rows, log_weight=logs).score(rows))
 
 
 def test_numpy_scalars_as_parameters_can_be_saved(tmp_path):

@@ -34,6 +34,14 @@ def _rows(report: Report) -> str:
     return _count(rows, "row") + remark
 
 
+def _order(report: Report) -> str:
+    taken = "a chain" if report["order"] == "chain" else "independent"
+    if report["settings"]["order"] != "auto":
+        return f"rows taken as {taken}, as asked"
+    reason = ", though they are sorted or grouped" * report["grouped"]
+    return f"rows taken as {taken}{reason}; --order overrides this"
+
+
 def _held_out(scores: HeldOut) -> str:
     return f"{scores['final']:.4f} ({scores['base']:.4f} for the base alone)"
 
@@ -42,6 +50,7 @@ def summary(report: Report, path: str) -> str:
     lines = [
         f"wrote {path}: {_rows(report)}; {report['seconds']['total']:.2f} s on "
         + _count(report["ranks"], "rank"),
+        _order(report),
         f"method {report['method']}, base {report['base']}, "
         f"{_count(len(report['components']), 'component grid')}, "
         f"alpha {report['alpha']:.3g}, beta {report['beta']:.3g}, j {report['objective']:.6f}",
@@ -73,6 +82,10 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
         yield "divergence", f"{report['divergence']:.3g} (Kullback–Leibler)"
         return
     yield "data", _rows(report)
+    if "order" in report:  # the first release did not record it
+        yield "order", _order(report)
+    for warning in report.get("warnings", []):
+        yield "warning", warning
     yield "base", f"{report['base']}: {_BASES[report['base']]}, which the grids correct"
     yield "method", f"{report['method']}: {_METHODS[report['method']]}"
     alpha, beta = (

@@ -16,11 +16,9 @@ from mpimap.io.readers.formats import open_tables
 from mpimap.io.readers.idle import find_idle
 from mpimap.io.readers.selection import Selection, agreed_column, describe, indices_in, select
 from mpimap.io.readers.table import Share, Table, reading
-from mpimap.io.source import Chunk
+from mpimap.io.source import PLACE_BITS, Chunk
 
-# A position is the file's index, then this many bits for the place within the file.
-_PLACE_BITS = 44
-_MOST_FILES = 1 << (62 - _PLACE_BITS)
+_MOST_FILES = 1 << (62 - PLACE_BITS)
 _CHUNK_VALUES = 1 << 20
 # Far more than a fit takes, and so many that its refusal should not wait for a search.
 _MOST_SEARCHED = 1000
@@ -123,7 +121,7 @@ class FileSource:
             with _reading_as_opened(table):
                 for first, columns in table.blocks(self._indices[number], self._burn_in, share):
                     _refuse_changed(table)
-                    for chunk in self._cut((number << _PLACE_BITS) + first, columns):
+                    for chunk in self._cut((number << PLACE_BITS) + first, columns):
                         # A file that grows is judged by its ends, which miss an edit between them.
                         checksums = _checksums(chunk)
                         if self._checksums.setdefault(chunk.first, checksums) != checksums:
@@ -141,7 +139,7 @@ class FileSource:
 
     def locate(self, position: int) -> str:
         """Where a row is, such as "data.csv, line 12"."""
-        number, place = divmod(int(position), 1 << _PLACE_BITS)
+        number, place = divmod(int(position), 1 << PLACE_BITS)
         table = self._tables[number]
         with _reading_as_opened(table):
             return f"{table.label}, {table.locate(place)}"

@@ -10,7 +10,7 @@ from mpimap.errors import InputError
 from mpimap.fit.pipeline import fit
 from mpimap.frontends.cli.explanation import summary
 from mpimap.frontends.cli.inputs import domain_of, settings_of, source_of
-from mpimap.frontends.cli.progress import progress
+from mpimap.frontends.cli.progress import progress, tell
 from mpimap.frontends.outputs import check_model_output
 from mpimap.io.checkpoint import remove_drafts
 
@@ -35,6 +35,8 @@ def run(options: Namespace) -> None:
             density = fit(source, domain, settings, Journal(say), pool, options.checkpoint)
         if master:
             density.save(options.output)
+            for warning in density.report["warnings"]:
+                tell(f"mpimap: warning: {warning}")
     if master and options.json:
         print(json.dumps(density.report))
     elif master and not options.quiet:
