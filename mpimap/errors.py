@@ -13,5 +13,9 @@ class FitWarning(UserWarning):
     """A fit was made, but something about its rows casts doubt on it."""
 
 
+class SteepnessError(ConvergenceError):
+    """A density is too steep for the quadrature rule that it was fitted with."""
+
+
 class Stopped(Exception):
     """A signal asked the program to end."""

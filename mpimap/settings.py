@@ -13,6 +13,7 @@ CHOICES = {
     "order": ("auto", "independent", "chain"),
     "solver": ("auto", "petsc", "scipy"),
 }
+DEGREES = (1, 3)
 MAX_COLUMNS = 24
 MAX_LEVEL = 22
 MAX_EFFORT = 100
@@ -24,6 +25,7 @@ class Settings:
     level: int | None = None
     alpha: float | None = None
     beta: float | None = None
+    degree: int | None = None
     base: str = "auto"
     boundary: str = "free"
     solver: str = "auto"
@@ -39,6 +41,8 @@ class Settings:
                 raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
         if self.level is not None:
             self._require_integer("level", 1)
+        if self.degree is not None and self.degree not in DEGREES:
+            raise InputError(f"degree must be 1 or 3, not {self.degree!r}")
         self._require_integer("seed", 0)
         self._require_integer("group_size", 1)
         for name in ("alpha", "beta", "effort", "memory"):
@@ -53,6 +57,26 @@ class Settings:
             raise InputError(f"alpha must lie between 1e-100 and 1e50, not {self.alpha!r}")
         if self.beta is not None and not 1e-3 <= self.beta <= 1e5:
             raise InputError(f"beta must lie between 0.001 and 100000, not {self.beta!r}")
+
+    @property
+    def basis_degree(self) -> int:
+        """A level, α or β keeps the meaning that it has for hats, unless the degree is given."""
+        return int(self.degree or (1 if self.level or self.alpha or self.beta else 3))
+
+    @property
+    def on_every_axis(self) -> bool:
+        """A grid that is constant along an axis is neither full nor zero on the boundary."""
+        return self.method == "full" or self.boundary == "zero"
+
+    @property
+    def one_prior(self) -> bool:
+        """Whether all grids share the papers' prior. Otherwise each term has its own."""
+        given = self.level or self.alpha or self.beta
+        return bool(given or self.on_every_axis or self.method == "linear")
+
+    def method_on(self, exact: bool) -> str:
+        """For terms with priors of their own. The iteration would fit a sampled rule's noise."""
+        return self.method if self.method != "auto" else "sparse" if exact else "opticom"
 
     def _require_integer(self, name: str, least: int) -> None:
         value = getattr(self, name)

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import stats
 
 from mpimap import Density
-from mpimap.grids.levels import node_shape
+from mpimap.grids.basis import HATS
+from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import Column
 from mpimap.measures.kinds import Continuous, Periodic
 from mpimap.measures.product import Product
@@ -47,9 +48,9 @@ def model_of(base, parts, guide=None, log_normaliser=0.0):
     """u is the sum of `parts`: {level: function of the active axes' places in the unit cube}."""
     values = []
     for level, function in parts.items():
-        nodes = np.meshgrid(*(np.linspace(0, 1, n) for n in node_shape(level)), indexing="ij")
+        nodes = np.meshgrid(*(np.linspace(0, 1, n) for n in HATS.shape(level)), indexing="ij")
         values.append(function(*nodes).ravel())
-    return Model(base, guide, np.array(list(parts)), np.hstack(values), log_normaliser, 0.0)
+    return Model(base, guide, Grids(list(parts), HATS), np.hstack(values), log_normaliser, 0.0)
 
 
 def midpoints(ranges, count):

@@ -55,7 +55,9 @@ class PETScSolver:
             pc.setType("bjacobi")
             return
         # The incomplete factor of a tensor product is exact, and these matrices are nearly one.
+        # That of cubics is not near enough: their matrices are far worse conditioned.
         fills_in = pattern.dimension > 2 and pattern.size > _LARGEST_SOLID_FACTOR
+        fills_in &= pattern.degree == 1
         if not shared and (mass_like or fills_in):
             ksp.setType("cg")
             pc.setType("icc")

@@ -23,6 +23,7 @@ class Pattern:
     rows: Ints
     columns: Ints
     dimension: int  # of the grid, which decides how a factor fills in
+    degree: int = 1  # of its basis
 
 
 class Solver(Protocol):

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 from mpimap.errors import InputError
+from mpimap.grids.basis import BASES, Basis
 from mpimap.grids.levels import (
     Level,
     bounding,
-    node_count,
-    node_shape,
     pairwise_scheme,
     regular_scheme,
 )
@@ -18,12 +17,13 @@ from mpimap.settings import MAX_LEVEL, Settings
 _MOST_GRIDS = 2000
 
 
-def solve_gigabytes(level: Level) -> float:
+def solve_gigabytes(level: Level, basis: Basis) -> float:
     """A grid's matrix, its index arrays and its Cholesky factor."""
-    shape = sorted(node_shape(level))
+    shape = sorted(basis.shape(level))
     nodes, separator = math.prod(shape), math.prod(shape[:-1])
     fill = nodes * min(separator, 60) + 12 * separator * nodes / shape[max(len(shape) - 2, 0)]
-    return (60 * 3 ** len(shape) * nodes + 8 * min(fill, nodes * separator)) / 1e9
+    entries = (2 * basis.degree + 1) ** len(shape) * nodes
+    return (60 * entries + 8 * basis.degree**2 * min(fill, nodes * separator)) / 1e9
 
 
 def scheme(dimension: int, level: int, settings: Settings, kind: str) -> list[Level]:
@@ -49,12 +49,13 @@ def scheme(dimension: int, level: int, settings: Settings, kind: str) -> list[Le
 
 
 def _refuse_oversize(levels: Sequence[Level], settings: Settings, asked: str) -> None:
-    sizes = [solve_gigabytes(level) for level in levels]
+    basis = BASES[settings.basis_degree]
+    sizes = [solve_gigabytes(level, basis) for level in levels]
     needed = sum(sizes) if settings.method in ("sparse", "linear", "auto") else max(sizes)
     fixed = settings.method == "full" and None not in (settings.alpha, settings.beta)
     if not fixed:  # a few dense bases of one axis
         needed += 80 * 4.0 ** min(max(bounding(levels)), MAX_BASIS_LEVEL) / 1e9
-    nodes = sum(map(node_count, levels))
+    nodes = sum(map(basis.count, levels))
     if needed > settings.memory:
         raise InputError(
             f"{asked} is too large: its {nodes:.3g} nodes would need {needed:.3g} GB of memory, "

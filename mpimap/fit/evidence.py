@@ -8,9 +8,9 @@ import numpy as np
 from mpimap.arrays import Floats, Ints
 from mpimap.data.sample import Sample
 from mpimap.fit.plan import Plan
-from mpimap.grids.prior import Prior
 from mpimap.measures.columns import Column, to_unit
-from mpimap.model.evidence import Evidence, Inflation, freedom_with_tilt
+from mpimap.model.evidence import Evidence, Inflation
+from mpimap.solve.schemes import Scheme
 
 _MOST_ROWS = 2**15
 _ROWS_PER_BIN = 25
@@ -31,14 +31,15 @@ def _binned(unit: Floats, count: int) -> tuple[Ints, Floats]:
     return np.array(bins), marks[:, 1::2]
 
 
-def summarise(plan: Plan, prior: Prior, rows: float) -> Evidence:
+def summarise(plan: Plan, scheme: Scheme, rows: float) -> Evidence:
     """`rows` is the number of independent rows that all rows are worth."""
+    priors = {level: scheme.prior_of(level) for level in scheme.levels}
     if (sample := plan.sample) is None:
-        return Evidence(rows, prior, rows)
-    if plan.bases.tilt:
-        prior = freedom_with_tilt(prior, plan.bases.tilt.prior)
+        return Evidence(rows, priors, rows)
+    if tilt := plan.bases.tilt:
+        priors |= zip(tilt.grids.levels, tilt.priors, strict=True)
     inflation = _inflation_by_bin(sample, plan.bases.final.columns)
-    return Evidence(rows, prior, sample.size, sample.redundancy, inflation)
+    return Evidence(rows, priors, sample.size, sample.redundancy, inflation)
 
 
 def _inflation_by_bin(sample: Sample, columns: Sequence[Column]) -> Inflation | None:

@@ -10,20 +10,21 @@ from mpimap.backends.threads import one_thread
 from mpimap.data.domain import Domain
 from mpimap.data.order import Order
 from mpimap.data.passes import Tally
-from mpimap.errors import ConvergenceError, InputError
+from mpimap.errors import InputError, SteepnessError
 from mpimap.fit.checkpoints import Loads, checkpointing
 from mpimap.fit.evidence import summarise
 from mpimap.fit.plan import Plan, make_plan
-from mpimap.fit.problem import exploited, finish, pose, whole_loads
+from mpimap.fit.problem import finish, method_of, problems, refuse_exploited, whole_loads
 from mpimap.grids.prior import Prior
 from mpimap.io.atomic import PathLike
 from mpimap.io.source import Source
 from mpimap.model.model import Model
-from mpimap.model.report import ComponentReport, Report
+from mpimap.model.report import ComponentReport, Report, Smoothing
 from mpimap.queries.density import Density
 from mpimap.settings import Settings
 from mpimap.solve.methods import solve
 from mpimap.solve.problem import Solution
+from mpimap.solve.schemes import Scheme
 
 
 def fit(
@@ -49,33 +50,34 @@ def fit(
             )
         loads, tally = binned.values, binned.tally
         rows = tally.prior_rows(source)
-        method = "sparse" if settings.method == "auto" else settings.method
+        method = method_of(plan, settings)
         memos = saved.memo("components"), saved.memo("progress")
-        for caution in (1, 4, 16) if settings.alpha else (1, 4, 32, 1024):
-            problem = pose(plan, loads, rows, settings, solver, journal, pool, caution)
-            solution = solve(
-                problem, plan.levels, method, settings.group_size, journal, pool, *memos
-            )
-            model = finish(plan, solution, settings, journal, pool)
-            if not exploited(solution, model):
+        for problem in problems(plan, loads, rows, settings, solver, journal, pool):
+            try:
+                solution = solve(problem, method, settings.group_size, journal, pool, *memos)
+                model = finish(plan, solution, settings, journal, pool)
+                refuse_exploited(solution, model)
                 break
-            memos = None, None  # the saved work belongs to the first problem
+            except SteepnessError as error:
+                failure, memos = error, (None, None)  # the saved work is the first problem's
         else:
-            raise ConvergenceError(
-                "the sampled quadrature is too coarse for so weak a prior: fresh points disagree "
-                "with it on the normaliser; raise alpha or effort, or lower the level"
-            )
-    report = _report(plan, solution, model, problem.prior, tally, rows)
+            raise failure
+    report = _report(plan, solution, model, problem.scheme, tally, rows)
     report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
     report["seconds"] = journal.seconds()
-    return Density(model, report, summarise(plan, problem.prior, report["effective_rows"]))
+    return Density(model, report, summarise(plan, problem.scheme, report["effective_rows"]))
+
+
+def _smoothing(prior: Prior) -> Smoothing:
+    return {"strength": prior.strength, "beta": prior.beta, "order": prior.order}
 
 
 def _report(
-    plan: Plan, solution: Solution, model: Model, prior: Prior, tally: Tally, prior_rows: float
+    plan: Plan, solution: Solution, model: Model, scheme: Scheme, tally: Tally, prior_rows: float
 ) -> Report:
     worth, tilt = plan.sample.worth if plan.sample else tally.effective_rows, plan.bases.tilt
     order = plan.sample.order if plan.sample else Order()
+    prior = scheme.prior
     components = [
         ComponentReport(
             levels=list(c.level),
@@ -84,6 +86,7 @@ def _report(
             steps=c.steps,
             rank=c.rank,
             seconds=c.seconds,
+            prior=_smoothing(scheme.prior_of(c.level)),
         )
         for c, coefficient in zip(solution.components, solution.coefficients, strict=True)
     ]
@@ -96,10 +99,11 @@ def _report(
         "grouped": order.grouped,
         "warnings": [*order.warnings],
         "base": plan.bases.kind,
+        "degree": prior.basis.degree,
         "alpha": prior.alpha(prior_rows),
         "beta": prior.beta,
         "strength": prior.strength,
-        "tilt": {"strength": tilt.prior.strength, "beta": tilt.prior.beta} if tilt else None,
+        "tilt": _smoothing(min(tilt.priors, key=lambda own: own.strength)) if tilt else None,
         "objective": solution.objective_with(model.log_normaliser),
         "duality_gap": solution.duality_gap,
         "converged": solution.converged,

@@ -1,31 +1,33 @@
 """Everything that a fit decides before it bins the rows: the base, the grids and the prior."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
+from mpimap.data.loads import AllRows, FoldLoads
 from mpimap.data.sample import Sample, prepare
 from mpimap.data.survey import Survey, survey
 from mpimap.errors import InputError
 from mpimap.fit.budget import scheme
-from mpimap.grids.levels import Level, bounding, node_count
+from mpimap.grids.basis import BASES, HATS, Basis
+from mpimap.grids.levels import Level
 from mpimap.grids.prior import Ends, Prior
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.model.report import HeldOut
-from mpimap.quadrature.cell_rule import cell_rule_fits
+from mpimap.quadrature.choice import exactly_integrable
 from mpimap.selection.bases import Bases, fit_bases, uniform_on
-from mpimap.selection.search import climb_levels, grow
-from mpimap.selection.smoothing import Attempt, Tuner
+from mpimap.selection.budget import Budget
+from mpimap.selection.choice import choose
+from mpimap.selection.search import Search
+from mpimap.selection.smoothing import Tuner, climb_levels
 from mpimap.selection.tilt import tilted
 from mpimap.selection.trial import base_alone, make_trials
 from mpimap.settings import Settings
+from mpimap.solve.schemes import Additive
 
 SAMPLE_ROWS = 2**18
-_ROUNDS = {"mixture": 3, "marginals": 5, "uniform": 5}
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,17 @@ class Plan:
     domain: Domain
     bases: Bases
     levels: list[Level]
+    basis: Basis = HATS
     found: Survey | None = None  # None if the settings left nothing to choose
     sample: Sample | None = None
-    tuned: Prior | None = None  # for a trial's training rows
+    tuned: Prior | Additive | None = None  # for a trial's training rows
     held_out: HeldOut | None = None
+    loads: FoldLoads | None = None  # if the choice has binned all rows already
 
     @property
     def grids(self) -> Grids:
         """Those onto which the rows are binned."""
-        return Grids(self.levels).merged()
+        return self.loads.grids if self.loads else Grids(self.levels, self.basis).merged()
 
 
 def ends_of(domain: Domain, settings: Settings) -> Ends:
@@ -52,14 +56,14 @@ def make_plan(
     source: Source, domain: Domain, settings: Settings, solver: str, journal: Journal, pool: Pool
 ) -> Plan:
     """Collective."""
-    d = len(domain.names)
+    d, basis = len(domain.names), BASES[settings.basis_degree]
     given = None not in (settings.level, settings.alpha, settings.beta)
-    if settings.level or _on_every_axis(settings):
+    if settings.level or settings.on_every_axis:
         levels = scheme(d, settings.level or 1, settings, settings.base)
         published = given and settings.base == "uniform" and domain.closed
         published &= settings.order != "chain"  # whose worth must be measured
-        if published and cell_rule_fits(bounding(levels), settings.memory):
-            return Plan(domain, uniform_on(domain), levels)
+        if published and exactly_integrable(Grids(levels, basis), settings.memory):
+            return Plan(domain, uniform_on(domain), levels, basis)
 
     with journal.phase("read", "reading the rows"):
         size = int(SAMPLE_ROWS * max(settings.effort, 0.1))
@@ -69,47 +73,54 @@ def make_plan(
         sample = prepare(found, domain, source.label, settings.seed, settings.order)
     with journal.phase("base", "fitting the base"):
         bases = fit_bases(sample, domain, settings, pool)
-        fixed = settings.level or settings.alpha or settings.beta or _on_every_axis(settings)
-        if settings.base in ("auto", "mixture") and not fixed:
+        if settings.base in ("auto", "mixture") and not settings.one_prior:
             bases = tilted(bases, sample, domain, ends_of(domain, settings), settings, solver, pool)
     if given:
-        return Plan(
-            domain, bases, scheme(d, settings.level or 1, settings, bases.kind), found, sample
-        )
+        levels = scheme(d, settings.level or 1, settings, bases.kind)
+        return Plan(domain, bases, levels, basis, found, sample)
 
     with journal.phase("search", "choosing the grids and the smoothing"):
+        ends, rows = ends_of(domain, settings), AllRows(source, found, sample, settings.seed)
+        if settings.level or settings.on_every_axis:
+            schemes = _regular_schemes(d, bases.kind, settings)
+        else:
+            free = replace(settings, method="auto") if settings.one_prior else settings
+            choice = choose(
+                bases, rows, Search(ends, Budget.of(sample, settings), free, solver, pool)
+            )
+            terms, loads = choice.found.scheme, choice.found.loads
+            if not settings.one_prior:
+                return Plan(
+                    domain,
+                    choice.bases,
+                    terms.levels,
+                    basis,
+                    found,
+                    sample,
+                    terms,
+                    choice.held_out,
+                    loads,
+                )
+            schemes = [terms.levels]
         trials = make_trials(sample, bases, settings, pool)
         tuner = Tuner(trials, settings, found.tally.prior_rows(source), solver, pool)
-        best = _search(tuner, ends_of(domain, settings), bases.kind, sample, journal)
-    alone = base_alone(trials)
+        first = replace(Prior.of(1, 1, 1, ends, basis), strength=0.1, beta=10.0)
+        best, alone = climb_levels(tuner, first, schemes), base_alone(trials)
     held_out = HeldOut(base=alone, final=alone + best.gain)
-    return Plan(domain, bases, best.grids.levels, found, sample, best.prior, held_out)
+    return Plan(domain, bases, best.grids.levels, basis, found, sample, best.prior, held_out)
 
 
-def _on_every_axis(settings: Settings) -> bool:
-    """A grid that is constant along an axis is neither full nor zero on the boundary."""
-    return settings.method == "full" or settings.boundary == "zero"
-
-
-def _search(tuner: Tuner, ends: Ends, kind: str, sample: Sample, journal: Journal) -> Attempt:
-    settings, d = tuner.settings, len(ends)
+def _regular_schemes(d: int, kind: str, settings: Settings) -> list[list[Level]]:
+    """That of the given level, or else those of each level within the budget."""
     if settings.level:
-        return climb_levels(tuner, ends, [scheme(d, settings.level, settings, kind)])
-    if not _on_every_axis(settings):
-        return grow(
-            tuner,
-            ends,
-            sample,
-            round(_ROUNDS[kind] + np.log2(max(settings.effort, 1))),
-            journal.say,
-        )
+        return [scheme(d, settings.level, settings, kind)]
     schemes = [scheme(d, 1, settings, kind)]
     for level in range(2, 11):
         try:
             levels = scheme(d, level, settings, kind)
         except InputError:  # too large for memory
             break
-        if sum(map(node_count, levels)) > 20_000 * settings.effort:
+        if Grids(levels, BASES[settings.basis_degree]).size > 20_000 * settings.effort:
             break
         schemes.append(levels)
-    return climb_levels(tuner, ends, schemes[min(1, len(schemes) - 1) :])
+    return schemes[min(1, len(schemes) - 1) :]

@@ -1,5 +1,6 @@
 """From a plan and the loads to the problem that is solved, and from its solution to a model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,27 +8,46 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
-from mpimap.data.loads import bin_rows
+from mpimap.data.loads import AllRows, bin_rows
 from mpimap.data.passes import Tally
+from mpimap.errors import SteepnessError
 from mpimap.fit.plan import Plan, ends_of
+from mpimap.grids.basis import HATS
 from mpimap.grids.levels import bounding, maximal
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
-from mpimap.measures.columns import to_unit
 from mpimap.measures.measure import UniformOnCube
 from mpimap.model.model import Model
 from mpimap.model.normaliser import normalised
 from mpimap.quadrature.cell_rule import cell_rule_fits, cell_work
-from mpimap.selection.trial import Weighted, power_of_two
+from mpimap.quadrature.choice import (
+    OnBinnedPoints,
+    OnCells,
+    OnMesh,
+    OnPoints,
+    Quadrature,
+    mesh_fits,
+    mesh_orders,
+)
+from mpimap.selection.folds import statistical_tolerance
+from mpimap.selection.search import TRAINING_SHARE
+from mpimap.selection.trial import power_of_two
 from mpimap.settings import Settings
 from mpimap.solve.newton import TIGHT
 from mpimap.solve.problem import Problem, Solution
+from mpimap.solve.schemes import Additive, OnePrior, Scheme
 
-_STATISTICAL = 1e-4  # a Newton decrement after which j is far nearer its minimum than data can tell
+_CAUTIONS = (1, 4, 32, 1024)
+_FEWEST_POINTS, _FEWEST_FOR_A_GIVEN_PRIOR = 2**12, 2**17
 
 
-def pose(
+def method_of(plan: Plan, settings: Settings) -> str:
+    exact = isinstance(plan.bases.final, UniformOnCube)
+    return settings.method_on(exact or not isinstance(plan.tuned, Additive))
+
+
+def problems(
     plan: Plan,
     loads: Floats,
     prior_rows: float,
@@ -35,62 +55,99 @@ def pose(
     solver: str,
     journal: Journal,
     pool: Pool,
-    caution: float = 1,
-) -> Problem:
-    """Choose the rule and the final prior. Collective.
+) -> Iterator[Problem]:
+    """The problem, and then more cautious forms of it in case its quadrature fails. Collective.
 
-    `caution` multiplies the quadrature points, and the prior's strength if that is ours to choose.
+    Those have more points and, if the prior is ours to choose, a stronger one.
     """
-    bases, sample = plan.bases, plan.sample
-    whole, sampled = bounding(plan.levels), None
-    small = settings.level or cell_work(whole) <= 2e6
-    uniform = isinstance(bases.final, UniformOnCube)
-    points = np.inf
-    if sample and not (uniform and small and cell_rule_fits(whole, settings.memory)):
-        with journal.phase("rule", "drawing quadrature points"):
-            most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
-            least = 2**17 if uniform or settings.alpha else 2**12
-            wanted = max(5 * sample.fitting_rows * bases.thinning, least)
-            points = power_of_two(caution * wanted, least, most)
-            sampled = bases.rule(None, points, (settings.seed, 4), pool)
+    tolerance = TIGHT
+    if settings.method == "auto" and not settings.alpha and plan.sample:
+        tolerance = statistical_tolerance(plan.sample.fitting_rows)
+    for quadrature, points, caution in _quadratures(plan, prior_rows, settings, journal, pool):
+        scheme = _scheme(plan, prior_rows, settings, points, caution)
+        yield Problem(scheme, plan.grids, loads, quadrature, solver, tolerance)
 
-    ends = ends_of(plan.domain, settings)
-    beta = plan.tuned.beta if plan.tuned else settings.beta
-    assert beta is not None
+
+def _quadratures(
+    plan: Plan, prior_rows: float, settings: Settings, journal: Journal, pool: Pool
+) -> Iterator[tuple[Quadrature, float, float]]:
+    """Each with its number of sampled points, and a factor for the prior's strength."""
+    uniform, additive = (
+        isinstance(plan.bases.final, UniformOnCube),
+        isinstance(plan.tuned, Additive),
+    )
+    on_cells, whole = uniform and plan.basis == HATS and not additive, bounding(plan.levels)
+    small = settings.level or cell_work(whole) <= 2e6
+    if on_cells and small and cell_rule_fits(whole, settings.memory):
+        strength = _scheme(plan, prior_rows, settings, np.inf, 1).prior.strength
+        yield OnCells(strength, settings.memory), np.inf, 1
+        return
+    if uniform and (additive or not on_cells and mesh_fits(plan.levels, settings.memory)):
+        for order in mesh_orders(plan.levels, settings.memory):
+            yield OnMesh(order), np.inf, 1
+        for caution in () if settings.alpha else _CAUTIONS[1:]:
+            yield OnMesh(order), np.inf, caution
+        return
+    assert plan.sample
+    most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
+    least = _FEWEST_FOR_A_GIVEN_PRIOR if uniform or settings.alpha else _FEWEST_POINTS
+    idle = additive and plan.loads is None  # no grid pays, so u is nearly 0
+    wanted = least if idle else max(5 * plan.sample.fitting_rows * plan.bases.thinning, least)
+    for caution in (1, 4, 16) if settings.alpha else _CAUTIONS:
+        with journal.phase("rule", "drawing quadrature points"):
+            points = power_of_two(caution * wanted, least, most)
+            sampled = plan.bases.rule(None, points, (settings.seed, 4), pool)
+        if on_cells:
+            strength = _scheme(plan, prior_rows, settings, points, caution).prior.strength
+            yield OnCells(strength, settings.memory, sampled), points, caution
+        else:
+            yield (OnBinnedPoints if additive else OnPoints)(sampled), points, caution
+
+
+def _scheme(
+    plan: Plan, prior_rows: float, settings: Settings, points: float, caution: float
+) -> Scheme:
+    if isinstance(plan.tuned, Additive):
+        return plan.tuned.scaled(caution * TRAINING_SHARE)
     if settings.alpha:
-        prior = Prior.of(settings.alpha, beta, prior_rows, ends)
-    else:
-        prior = Prior(caution * _final_strength(plan, points), beta, ends)
-    tolerance = _STATISTICAL if settings.method == "auto" and not settings.alpha else TIGHT
-    return Problem(plan.grids, loads, prior, sampled, uniform, solver, settings.memory, tolerance)
+        beta = plan.tuned.beta if plan.tuned else settings.beta
+        assert beta is not None
+        ends = ends_of(plan.domain, settings)
+        return OnePrior(plan.levels, Prior.of(settings.alpha, beta, prior_rows, ends, plan.basis))
+    assert plan.tuned
+    strength = caution * _final_strength(plan, plan.tuned, points)
+    return OnePrior(plan.levels, replace(plan.tuned, strength=strength))
 
 
 def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> tuple[Floats, Tally]:
     """The loads of all rows on the plan's grids. Collective."""
-    base, found, sample, grids = plan.bases.final, plan.found, plan.sample, plan.grids
+    columns, found, sample = plan.bases.final.columns, plan.found, plan.sample
     # A given α is a given problem, so then the rows stand as they were recorded.
-    steps = sample.steps if sample and not settings.alpha else []
-    if not (found and sample and found.complete):
-        return bin_rows(source, plan.domain, base, grids, steps, settings.seed, pool)
-    rows = sample if any(steps) else replace(found, points=plan.domain.wrapped(found.points))
-    unit = to_unit(base.columns, rows.points)[0]
-    return Weighted(unit, rows.weights / rows.weights.sum()).load(grids, pool), found.tally
+    if settings.alpha or not (found and sample):
+        loads, tally = bin_rows(source, plan.domain, columns, plan.grids, pool)
+        return loads[0], tally
+    rows = AllRows(source, found, sample, settings.seed)
+    return (plan.loads or rows.loads(columns, plan.grids, 0, pool)).whole, found.tally
 
 
-def _final_strength(plan: Plan, points: float) -> float:
+def _final_strength(plan: Plan, tuned: Prior, points: float) -> float:
     """The trials' prior, weighed against all rows. Sampled quadrature is noise like theirs."""
-    assert plan.tuned and plan.sample
+    assert plan.sample
     sample, rows = plan.sample, plan.sample.fitting_rows
-    strength = plan.tuned.strength * float((sample.folds > 0).mean())
+    strength = tuned.strength * float((sample.folds > 0).mean())
     if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
         strength = min(strength, 1.0)
     return strength * sample.size * (1 / rows + 0.25 * plan.bases.thinning / points)
 
 
-def exploited(solution: Solution, model: Model) -> bool:
-    """Whether a solve made much of its gain in the gaps between its sampled points."""
+def refuse_exploited(solution: Solution, model: Model) -> None:
+    """A solve can make much of its gain in the gaps between its sampled points."""
     gap = model.log_normaliser - solution.log_normaliser
-    return solution.duality_gap is not None and gap > 0.01 + min(abs(solution.objective) / 2, 0.3)
+    if solution.duality_gap is not None and gap > 0.01 + min(abs(solution.objective) / 2, 0.3):
+        raise SteepnessError(
+            "the sampled quadrature is too coarse for so weak a prior: fresh points disagree "
+            "with it on the normaliser; raise alpha or effort, or lower the level"
+        )
 
 
 def _normaliser_goal(dimension: int, rows: float) -> float:
@@ -105,12 +162,13 @@ def finish(
 ) -> Model:
     """The model, with a normaliser from points that the solve never saw. Collective."""
     grids, values = solution.grids, solution.values
-    if tilt := plan.bases.tilt:
-        both = grids.parts(values) + tilt.grids.parts(tilt.values)
-        grids = Grids(maximal(level for level, _ in both))
-        values = grids.collect(both)
-    parts = np.array(grids.levels), values, solution.log_normaliser
-    model = Model(plan.bases.final, plan.bases.guide, *parts, solution.normaliser_error or 0.0)
+    parts, tilt = grids.parts(values), plan.bases.tilt
+    parts += tilt.grids.parts(tilt.values) if tilt else []
+    grids = Grids(maximal(level for level, _ in parts), grids.basis)
+    # Elimination integrates a thin model better than any guide would.
+    guide = None if isinstance(plan.tuned, Additive) else plan.bases.guide
+    normaliser = solution.log_normaliser, solution.normaliser_error or 0.0
+    model = Model(plan.bases.final, guide, grids, grids.collect(parts), *normaliser)
     if solution.normaliser_error is not None:
         return model
     with journal.phase("normalise", "normalising on fresh points"):

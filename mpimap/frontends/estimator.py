@@ -57,6 +57,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
     method : "auto", "full", "combination", "opticom", "sparse" or "linear"
     level, alpha, beta : the scheme's level, and the prior's weight and inverse length.
         Each is chosen from the data if None.
+    degree : 1 for hats or 3 for cubic splines. If None, 3 unless a level, alpha or beta is given
     base : "auto", "uniform", "marginals" or "mixture"; the density that the grids correct
     boundary : "free" or "zero"
     bounds : one (low, high) per column, one for all, or a dict of them by index or name.
@@ -88,6 +89,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
         level: int | None = None,
         alpha: float | None = None,
         beta: float | None = None,
+        degree: int | None = None,
         base: str = "auto",
         boundary: str = "free",
         bounds: Any = None,
@@ -106,6 +108,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
         self.solver, self.random_state, self.comm = solver, random_state, comm
         self.effort, self.memory, self.group_size = effort, memory, group_size
         self.checkpoint, self.order = checkpoint, order
+        self.degree = degree
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None

@@ -1,6 +1,5 @@
 """Index sets. A level has one entry per column; 0 means "constant along this axis"."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, product
@@ -12,13 +11,8 @@ def active_axes(level: Level) -> list[int]:
     return [axis for axis, entry in enumerate(level) if entry]
 
 
-def node_shape(level: Level) -> tuple[int, ...]:
-    """Nodes along each active axis, both ends included."""
-    return tuple(2**entry + 1 for entry in level if entry)
-
-
-def node_count(level: Level) -> int:
-    return math.prod(node_shape(level))
+def cell_count(level: Level) -> int:
+    return 2 ** sum(level)
 
 
 def covers(fine: Level, coarse: Level) -> bool:

@@ -1,7 +1,8 @@
 """The prior's norm on grids, and a basis in which it is the Euclidean norm.
 
-With K and M the stiffness and mass matrices, R = (α/n) ⊗ (K + β² M) = strength · ⊗ (M + K/β²),
-where strength = α β^(2d) / n. In the second form a constant axis contributes a factor of 1.
+With M the mass matrix of one axis and K the stiffness matrix of the derivative of order q,
+R = (α/n) ⊗ (K + β^2q M) = strength · ⊗ (M + K/β^2q), where strength = α β^(2qd) / n. In the second
+form a constant axis contributes a factor of 1. The papers have hats and q = 1.
 """
 
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from mpimap.arrays import Floats, Ints
+from mpimap.arrays import Floats
+from mpimap.grids.basis import HATS, Basis
 from mpimap.grids.levels import Level
-from mpimap.grids.tensor import outer, tabulate
+from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small, outer
 
 Ends = tuple[str, ...]  # per column: "free", "zero" or "periodic"
-MAX_BASIS_LEVEL = 12  # the one-dimensional basis is a dense matrix
+MAX_BASIS_LEVEL = 12  # the orthonormal basis of one axis is a dense matrix
 
 
 @dataclass(frozen=True)
@@ -24,86 +26,77 @@ class Prior:
     strength: float
     beta: float
     ends: Ends
+    basis: Basis = HATS
+    order: int = 1  # of the derivative
 
     @classmethod
-    def of(cls, alpha: float, beta: float, rows: float, ends: Ends) -> "Prior":
-        return cls(alpha * beta ** (2 * len(ends)) / rows, beta, ends)
+    def of(cls, alpha: float, beta: float, rows: float, ends: Ends, basis: Basis = HATS) -> "Prior":
+        """With the usual order for the basis: 1 for hats, and 2 for cubics."""
+        order = (basis.degree + 1) // 2
+        return cls(alpha * beta ** (2 * order * len(ends)) / rows, beta, ends, basis, order)
 
     def alpha(self, rows: float) -> float:
-        return self.strength * rows / self.beta ** (2 * len(self.ends))
+        return float(self.strength * rows * np.power(self.beta, -2.0 * self.order * len(self.ends)))
 
     def stencil(self, level: Level) -> Floats:
-        return self.strength * outer([axis_stencil(entry, self.beta) for entry in level if entry])
+        axes = [_axis_stencil(self.basis, entry, self.beta, self.order) for entry in level if entry]
+        return outer([self.strength * axes[0], *axes[1:]])
 
-    def bases(self, level: Level) -> list["AxisBasis"]:
+    def times(self, level: Level, coefficients: Floats) -> Floats:
+        """R times a grid's coefficients."""
+        axes = [_quick_matrix(self.basis, entry, self.beta, self.order) for entry in level if entry]
+        return self.strength * apply_axes(axes, coefficients)
+
+    def orthonormal(self, level: Level) -> list["Orthonormal"]:
+        """For each active axis."""
         return [
-            axis_basis(entry, self.beta, end)
+            (_small if entry < 9 else _large)(self.basis, entry, self.beta, self.order, end)
             for entry, end in zip(level, self.ends, strict=True)
             if entry
         ]
 
 
-def axis_stencil(level: int, beta: float) -> Floats:
-    """M + K/β² on one axis. An infinite β gives M."""
-    width = 2.0**-level
-    stiffness = 1 / (width * beta**2)
-    stencil = np.full(2 ** (level + 1) + 1, width / 6 - stiffness)
-    stencil[::2] = 2 * (width / 3 + stiffness)
-    stencil[[0, -1]] /= 2
-    return stencil
+def _axis_stencil(basis: Basis, level: int, beta: float, order: int) -> Floats:
+    return basis.stencil(level, 0) + basis.stencil(level, order) / beta ** (2 * order)
 
 
-def axis_unknowns(level: int, end: str) -> Ints:
-    """The unknown that each node carries, or -1."""
-    unknown = np.arange(2**level + 1, dtype=np.int32) - (end == "zero")
-    if end != "free":
-        unknown[-1] = unknown[0]
-    return unknown
+def axis_matrix(basis: Basis, level: int, beta: float, order: int) -> sparse.csr_array:
+    """M + K/β^2q on one axis."""
+    return basis.matrix(level, _axis_stencil(basis, level, beta, order))
 
 
-def axis_size(level: int, end: str) -> int:
-    """The dimension of one axis's space."""
-    if level <= 0:
-        return int(level == 0 and end != "zero")
-    return 2**level + {"free": 1, "periodic": 0, "zero": -1}[end]
+@lru_cache(maxsize=256)
+def _quick_matrix(basis: Basis, level: int, beta: float, order: int) -> Matrix:
+    return dense_if_small(axis_matrix(basis, level, beta, order))
 
 
 @dataclass(frozen=True)
-class AxisBasis:
-    """Orthonormal functions, coarse to fine, so that each level's basis starts the next one's."""
+class Orthonormal:
+    """Functions of one axis, coarse to fine, so that each level's start the next one's."""
 
-    values: Floats  # (nodes, functions)
-    dual: Floats  # (M + K/β²) · values; its transpose takes nodal values to coefficients
+    values: Floats  # (coefficients, functions)
+    dual: Floats  # (M + K/β^2q) · values; its transpose takes coefficients to these functions'
     masses: Floats  # each function's ∫ f², with M lumped
 
 
-def _matrix(level: int, beta: float) -> sparse.csr_array:
-    stencil = axis_stencil(level, beta)
-    return sparse.diags_array(
-        [stencil[1::2], stencil[::2], stencil[1::2]], offsets=[-1, 0, 1]
-    ).tocsr()
-
-
 @cache
-def _hierarchical_hats(level: int, end: str) -> sparse.csr_array:
-    """Their values at the nodes: (nodes, functions)."""
-    nodes = np.linspace(0, 1, 2**level + 1)
-    hats = [sparse.csr_array(np.c_[np.ones_like(nodes), nodes][:, : axis_size(1, end) - 1])]
-    hats += [sparse.csr_array(tabulate(entry, nodes))[:, 1::2] for entry in range(1, level + 1)]
-    return sparse.hstack(hats, format="csr")
+def _hierarchy(basis: Basis, level: int, end: str) -> sparse.csr_array:
+    """Polynomials, then each level's functions on its new nodes: (coefficients, functions)."""
+    places = basis.centres(level) / 2**level
+    parts = [sparse.csr_array(np.vander(places, basis.dimension(1, end) - 1, increasing=True))]
+    for entry in range(1, level + 1):
+        on_new_nodes = basis.unknowns(entry, end)[0][basis.degree // 2 + np.arange(1, 2**entry, 2)]
+        parts.append(basis.refinement(entry, level) @ basis.extension(entry, end)[:, on_new_nodes])
+    return sparse.hstack(parts, format="csr")
 
 
-def _axis_basis(level: int, beta: float, end: str) -> AxisBasis:
-    hats, matrix = _hierarchical_hats(level, end), _matrix(level, beta)
-    gram = (hats.T @ (matrix @ hats)).toarray()
+def _orthonormal(basis: Basis, level: int, beta: float, order: int, end: str) -> Orthonormal:
+    functions, matrix = _hierarchy(basis, level, end), axis_matrix(basis, level, beta, order)
+    gram = (functions.T @ (matrix @ functions)).toarray()
     root = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)[0]
-    values = hats @ lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
+    values = functions @ lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
     masses = np.einsum("ij,ij->j", values, values) / len(values)
-    return AxisBasis(values, matrix @ values, masses)
+    return Orthonormal(values, matrix @ values, masses)
 
 
-_small_basis, _large_basis = lru_cache(maxsize=64)(_axis_basis), lru_cache(maxsize=4)(_axis_basis)
-
-
-def axis_basis(level: int, beta: float, end: str) -> AxisBasis:
-    return (_small_basis if level < 9 else _large_basis)(level, beta, end)
+_small, _large = lru_cache(maxsize=64)(_orthonormal), lru_cache(maxsize=4)(_orthonormal)

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from mpimap.arrays import Floats
-from mpimap.grids.levels import Level, active_axes, node_shape
-from mpimap.grids.prior import Ends, axis_size, axis_stencil, axis_unknowns
+from mpimap.grids.levels import Level, active_axes
+from mpimap.grids.prior import Prior, axis_matrix
 
 
 def axis_kernel(x: Floats, y: Floats, beta: float, end: str) -> Floats:
@@ -20,23 +19,20 @@ def axis_kernel(x: Floats, y: Floats, beta: float, end: str) -> Floats:
     return direct * left * right / -np.expm1(-2 * beta)
 
 
-def axis_inverse(level: int, beta: float, end: str) -> Callable[[Floats], Floats]:
-    """(K + β² M)⁻¹ under the boundary condition: from columns of loads to nodal values."""
+def axis_inverse(prior: Prior, level: int, end: str) -> Callable[[Floats], Floats]:
+    """(M + K/β^2q)⁻¹ under the boundary condition: from columns of loads to coefficients."""
     from scipy.sparse.linalg import splu  # slow to import
 
-    stencil = beta**2 * axis_stencil(level, beta)
-    matrix = sparse.diags_array([stencil[1::2], stencil[::2], stencil[1::2]], offsets=[-1, 0, 1])
-    unknowns = axis_unknowns(level, end)
-    nodes = np.flatnonzero(unknowns >= 0)
-    shape = (len(unknowns), axis_size(level, end))
-    spread = sparse.csr_array((np.ones(len(nodes)), (nodes, unknowns[nodes])), shape)
+    spread = prior.basis.extension(level, end)
+    matrix = axis_matrix(prior.basis, level, prior.beta, prior.order)
     factors = splu((spread.T @ matrix @ spread).tocsc())
     return lambda loads: spread @ factors.solve(spread.T @ loads)
 
 
-def squared_dual_norm(level: Level, load: Floats, beta: float, ends: Ends) -> float:
-    """∫∫ k e e with the grid's kernel, from the load of e. It rises to the true value."""
+def squared_dual_norm(prior: Prior, level: Level, load: Floats) -> float:
+    """loadᵀ R⁻¹ load. For the load of e it is ∫∫ k e e with the grid's kernel, which rises to the
+    true value."""
     smoothed = load
-    for axis, nodes in zip(active_axes(level), node_shape(level), strict=True):
-        smoothed = axis_inverse(level[axis], beta, ends[axis])(smoothed.reshape(nodes, -1)).T
-    return float(load @ smoothed.ravel())
+    for axis, size in zip(active_axes(level), prior.basis.shape(level), strict=True):
+        smoothed = axis_inverse(prior, level[axis], prior.ends[axis])(smoothed.reshape(size, -1)).T
+    return float(load @ smoothed.ravel()) / prior.strength

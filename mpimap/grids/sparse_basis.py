@@ -11,8 +11,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
+from mpimap.grids.basis import Basis
 from mpimap.grids.levels import Level, active_axes, below, maximal
-from mpimap.grids.prior import Prior, axis_size
+from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import apply_axes, apply_axes_transposed, outer
 
@@ -20,7 +21,7 @@ EVERY_NODE = slice(None)
 
 
 @lru_cache(maxsize=256)
-def _increments(axes: tuple[tuple[int, str], ...]) -> tuple[Ints, Ints, Ints]:
+def _increments(basis: Basis, axes: tuple[tuple[int, str], ...]) -> tuple[Ints, Ints, Ints]:
     """A grid's basis, split by the coarsest level that holds each function.
 
     Returns each increment's size, and for each function its increment and its place in that.
@@ -28,7 +29,7 @@ def _increments(axes: tuple[tuple[int, str], ...]) -> tuple[Ints, Ints, Ints]:
     """
     sizes, increments, places = np.ones(1, np.intp), np.zeros(1, np.intp), np.zeros(1, np.intp)
     for level, end in axes:
-        counts = np.diff([axis_size(entry, end) for entry in range(-1, level + 1)])
+        counts = np.diff([basis.dimension(entry, end) for entry in range(-1, level + 1)])
         entries = np.repeat(np.arange(level + 1), counts)
         offsets = np.arange(len(entries)) - (np.cumsum(counts) - counts)[entries]
         sizes = np.outer(sizes, counts).ravel()
@@ -55,7 +56,8 @@ class SparseBasis:
 
     def _layout(self, level: Level) -> tuple[Ints, Ints, Ints]:
         return _increments(
-            tuple((level[axis], self.prior.ends[axis]) for axis in active_axes(level))
+            self.prior.basis,
+            tuple((level[axis], self.prior.ends[axis]) for axis in active_axes(level)),
         )
 
     def indices(self, level: Level) -> Ints:
@@ -71,13 +73,15 @@ class SparseBasis:
         """About ∫ f² over the cube, for each basis function f."""
         masses = np.zeros(self.size)
         for level in self.levels:
-            masses[self.indices(level)] = outer([axis.masses for axis in self.prior.bases(level)])
+            masses[self.indices(level)] = outer(
+                [axis.masses for axis in self.prior.orthonormal(level)]
+            )
         return masses
 
     def from_values(self, level: Level, values: Floats) -> Floats:
-        """The coefficients of a function given at one grid's nodes."""
+        """The coefficients of a function on one grid."""
         coefficients = np.zeros(self.size)
-        duals = [basis.dual for basis in self.prior.bases(level)]
+        duals = [basis.dual for basis in self.prior.orthonormal(level)]
         coefficients[self.indices(level)] = apply_axes_transposed(duals, values)
         coefficients[0] = 0
         return coefficients
@@ -101,7 +105,7 @@ class Synthesis:
             indices = basis.indices(level)
             owned = np.where(taken[indices], 0, indices)  # a shared function goes on one grid
             taken[indices] = True
-            first, *rest = (axis.values for axis in basis.prior.bases(level))
+            first, *rest = (axis.values for axis in basis.prior.orthonormal(level))
             matrices = [first[rows], *rest]
             start, end = end, end + math.prod(len(matrix) for matrix in matrices)
             self._parts.append((owned, matrices, slice(start, end)))
@@ -112,7 +116,7 @@ class Synthesis:
         )
 
     def tested(self, loads: Floats) -> Floats:
-        """The transpose: from integrals against hats to integrals against the basis."""
+        """The transpose: from the grids' loads to integrals against the basis."""
         result = np.zeros(self.size)
         for owned, matrices, nodes in self._parts:
             result[owned] = apply_axes_transposed(matrices, loads[nodes])

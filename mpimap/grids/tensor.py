@@ -1,11 +1,7 @@
-"""Tensor products of one-dimensional operators, and the one-dimensional hats.
+"""Tensor products of one-dimensional operators."""
 
-A symmetric matrix over hats is kept as a *stencil*: along each axis, entry 2i belongs to the
-product of hat i with itself, and entry 2i + 1 to its product with hat i + 1.
-"""
-
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +9,6 @@ from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.compiled import kernel
-from mpimap.grids.levels import Level
 
 Matrix = Any  # dense or sparse
 _WIDEST_DENSE = 140  # up to here, BLAS beats a sparse product
@@ -43,75 +38,62 @@ def dense_if_small(matrix: sparse.csr_array) -> Matrix:
     return matrix.toarray() if min(matrix.shape) <= _WIDEST_DENSE else matrix
 
 
-def tabulate(level: int, points: Floats) -> Matrix:
-    """A row per point: the hats there."""
-    cells = 2**level
-    cell = np.minimum((points * cells).astype(np.intp), cells - 1)
-    right = points * cells - cell
-    entries = np.c_[1 - right, right].ravel(), np.c_[cell, cell + 1].ravel()
-    starts = 2 * np.arange(len(points) + 1)
-    return dense_if_small(sparse.csr_array((*entries, starts), (len(points), cells + 1)))
+@dataclass(frozen=True)
+class RowMatrix:
+    """A matrix with the same small number of entries in every row."""
 
+    entries: Floats  # (rows, few)
+    places: Ints  # their columns
+    width: int
 
-@cache
-def _prolongation(coarse: int, fine: int) -> Matrix:
-    nodes = np.linspace(0, 1, 2**fine + 1)
-    return tabulate(coarse, nodes) if coarse else np.ones((len(nodes), 1))
-
-
-def _prolongations(coarse: Level, fine: Level) -> list[Matrix]:
-    return [_prolongation(a, b) for a, b in zip(coarse, fine, strict=True) if b]
-
-
-def prolong(values: Floats, coarse: Level, fine: Level) -> Floats:
-    """The same function, as values at a finer grid's nodes."""
-    return values if coarse == fine else apply_axes(_prolongations(coarse, fine), values)
-
-
-def restrict(load: Floats, fine: Level, coarse: Level) -> Floats:
-    """A coarser grid's load, exactly."""
-    return load if coarse == fine else apply_axes_transposed(_prolongations(coarse, fine), load)
-
-
-@lru_cache(maxsize=32)
-def neighbours(shape: tuple[int, ...]) -> tuple[Ints, Ints, Ints]:
-    """The row, the column and the place in the stencil of each entry of a grid's matrix."""
-    rows = columns = places = np.zeros(1, np.int32)
-    for nodes in shape:
-        entry = np.arange(1, 3 * nodes - 1, dtype=np.int32)
-        row = entry // 3
-        column = row + entry % 3 - 1
-        rows = np.add.outer(rows * nodes, row).ravel()
-        columns = np.add.outer(columns * nodes, column).ravel()
-        places = np.add.outer(places * (2 * nodes - 1), row + column).ravel()
-    return rows, columns, places
+    def sparse(self) -> sparse.csr_array:
+        rows, few = self.entries.shape
+        parts = self.entries.ravel(), self.places.ravel(), few * np.arange(rows + 1)
+        return sparse.csr_array(parts, (rows, self.width))
 
 
 @kernel
-def _multiply_lines(
-    rows: Ints, columns: Ints, places: Ints, stencil: Floats, values: Floats, out: Floats
-) -> None:
-    last = values.shape[1] - 1
-    for entry in range(len(rows)):
-        line, x, y = stencil[places[entry]], values[columns[entry]], out[rows[entry]]
-        y[0] += line[0] * x[0] + line[1] * x[1]
-        for i in range(last - 1):
-            y[i + 1] += (
-                line[2 * i + 1] * x[i] + line[2 * i + 2] * x[i + 1] + line[2 * i + 3] * x[i + 2]
-            )
-        y[last] += line[2 * last - 1] * x[last - 1] + line[2 * last] * x[last]
+def _along_middle(entries: Floats, places: Ints, wide: Floats, tall: Floats, back: bool) -> None:
+    """Add the matrix times `wide` to `tall`, or `back` its transpose times `tall` to `wide`."""
+    rows, few = entries.shape
+    for outer in range(len(tall)):
+        if tall.shape[2] == 1:
+            short, long = wide[outer].ravel(), tall[outer].ravel()
+            for row in range(rows):
+                if back:
+                    for k in range(few):
+                        short[np.uint32(places[row, k])] += entries[row, k] * long[row]
+                else:
+                    total = 0.0
+                    for k in range(few):
+                        total += entries[row, k] * short[np.uint32(places[row, k])]
+                    long[row] = total
+            continue
+        for row in range(rows):
+            for k in range(few):
+                entry, own, other = entries[row, k], tall[outer, row], wide[outer, places[row, k]]
+                source, target = (own, other) if back else (other, own)
+                for i in range(len(source)):
+                    target[i] += entry * source[i]
 
 
-def multiplier(shape: tuple[int, ...], stencil: Floats) -> Callable[[Floats], Floats]:
-    """Multiplication by a stencil's matrix. It skips the lines where a density has no mass."""
-    lines = stencil.reshape(-1, 2 * shape[-1] - 1)
-    rows, columns, places = neighbours(shape[:-1])
-    live = lines.any(1)[places]
-    entries = rows[live], columns[live], places[live]
+def spread_out(matrices: Sequence[RowMatrix], values: Floats) -> Floats:
+    """(A_1 ⊗ … ⊗ A_k) times a flat array. The last axis goes first, while the array is small."""
+    inner = 1
+    for matrix in reversed(matrices):
+        wide = np.ascontiguousarray(values).reshape(-1, matrix.width, inner)
+        values = np.zeros((len(wide), len(matrix.entries), inner))
+        _along_middle(matrix.entries, matrix.places, wide, values, False)
+        inner *= len(matrix.entries)
+    return values.reshape([len(matrix.entries) for matrix in matrices])
 
-    def multiply(values: Floats) -> Floats:
-        out = np.zeros(len(values))
-        _multiply_lines(*entries, lines, values.reshape(-1, shape[-1]), out.reshape(-1, shape[-1]))
-        return out
 
-    return multiply
+def gathered(matrices: Sequence[RowMatrix], values: Floats) -> Floats:
+    """The transpose of `spread_out`."""
+    done = 1
+    for matrix in matrices:
+        tall = np.ascontiguousarray(values).reshape(done, len(matrix.entries), -1)
+        values = np.zeros((done, matrix.width, tall.shape[2]))
+        _along_middle(matrix.entries, matrix.places, values, tall, True)
+        done *= matrix.width
+    return values.ravel()

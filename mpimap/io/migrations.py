@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from mpimap.io.tree_file import Order
 from mpimap.trees import Tree, listed
@@ -22,20 +25,23 @@ def digest_order(version: int) -> Order:
 
 
 def _name_family_and_kinds(base: Tree) -> None:
+    base["fitted"] = True
     base["family"] = "student" if base["charts"] else "product"
     for column in listed(base["columns"]):
         column["kind"] = "periodic" if column.pop("periodic") else "continuous"
 
 
-def _whole_evidence(old: Tree, report: Tree) -> Tree:
-    """Version 1 left the rows' worth and the prior in the report."""
+def _whole_evidence(old: Tree, report: Tree, levels: Any) -> Tree:
+    """Version 1 left the rows' worth and the prior in the report. A tilt's prior counted too."""
     rows, tilt = report["effective_rows"], report.get("tilt") or report
     evidence = {
         "rows": rows,
         "base_rows": old.get("base_rows", rows),
         "redundancy": old.get("redundancy", 1.0),
-        "strength": report["strength"] ** 0.75 * tilt["strength"] ** 0.25,
-        "beta": tilt["beta"],
+        "levels": levels,
+        "strengths": np.full(len(levels), report["strength"] ** 0.75 * tilt["strength"] ** 0.25),
+        "betas": np.full(len(levels), float(tilt["beta"])),
+        "orders": np.ones(len(levels), np.int64),
         "boundary": report["settings"]["boundary"],
     }
     if old and old["single_inflation"].size:
@@ -52,9 +58,10 @@ def _from_1(tree: Tree) -> Tree:
     for name in ("base", "guide"):
         if name in tree["joint"]:
             _name_family_and_kinds(tree["joint"][name])
+    tree["joint"]["degree"] = 1
     report, evidence = json.loads(tree["report"]), tree.pop("evidence", {})
     if "effective_rows" in report:
-        tree["evidence"] = _whole_evidence(evidence, report)
+        tree["evidence"] = _whole_evidence(evidence, report, tree["joint"]["levels"])
     return tree
 
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from mpimap.errors import InputError
-from mpimap.grids.levels import node_count
+from mpimap.grids.basis import BASES
+from mpimap.grids.levels import Level
 from mpimap.grids.prior import Prior
+from mpimap.grids.scattered import Grids
 from mpimap.io.atomic import PathLike
 from mpimap.io.migrations import VERSION, digest_order, migrated
 from mpimap.io.tree_file import Format
@@ -28,7 +30,8 @@ def _model_tree(model: Model) -> Tree:
     return {
         "base": model.base.tree(),
         "guide": model.guide and model.guide.tree(),
-        "levels": model.levels,
+        "degree": model.grids.basis.degree,
+        "levels": model.grids.table,
         "values": model.values,
         "log_normaliser": model.log_normaliser,
         "normaliser_error": model.normaliser_error,
@@ -41,27 +44,34 @@ def _measure(tree: Tree) -> Measure:
     return measure
 
 
+def _levels(tree: Tree, dimension: int) -> list[Level]:
+    levels = array(tree, "levels", ANY, dimension, dtype=np.int64)
+    in_range = ((levels >= 0) & (levels <= MAX_LEVEL)).all()
+    require(len(levels) and in_range and levels.any(1).all(), "a grid's levels are invalid")
+    return [tuple(level) for level in levels.tolist()]
+
+
 def _model(tree: Tree) -> Model:
     base, guide = _measure(tree["base"]), _measure(tree["guide"]) if "guide" in tree else None
     kinds = [[column.kind for column in measure.columns] for measure in (base, guide or base)]
     require(kinds[0] == kinds[1], "the guide's columns are not the base's")
-    levels = array(tree, "levels", ANY, len(base.columns), dtype=np.int64)
-    in_range = ((levels >= 0) & (levels <= MAX_LEVEL)).all()
-    require(len(levels) and in_range and levels.any(1).all(), "a grid's levels are invalid")
-    values = array(tree, "values", sum(map(node_count, levels.tolist())))
+    levels, basis = _levels(tree, len(base.columns)), BASES[tree["degree"]]
+    values = array(tree, "values", sum(map(basis.count, levels)))
     normaliser = number(tree, "log_normaliser"), number(tree, "normaliser_error")
-    return Model(base, guide, levels, values, *normaliser)
+    return Model(base, guide, Grids(levels, basis), values, *normaliser)
 
 
 def _evidence_tree(evidence: Evidence) -> Tree:
-    prior, bins = evidence.prior, evidence.inflation
+    priors, bins = list(evidence.priors.values()), evidence.inflation
     return {
         "rows": evidence.rows,
         "base_rows": evidence.base_rows,
         "redundancy": evidence.redundancy,
-        "strength": prior.strength,
-        "beta": prior.beta,
-        "boundary": "zero" if "zero" in prior.ends else "free",
+        "levels": np.array(list(evidence.priors), np.int64),
+        "strengths": np.array([prior.strength for prior in priors], float),
+        "betas": np.array([prior.beta for prior in priors], float),
+        "orders": np.array([prior.order for prior in priors], np.int64),
+        "boundary": "zero" if "zero" in priors[0].ends else "free",
         "inflation": bins
         and {
             "single_centres": bins.single_centres,
@@ -80,15 +90,24 @@ def _inflation(tree: Tree, d: int) -> Inflation:
     return Inflation(centres[0], array(tree, "singles", d, fine), centres[1], pairs)
 
 
-def _evidence(tree: Tree, model: Model) -> Evidence:
-    rows, base_rows, redundancy, strength, beta = (
-        number(tree, name, above=0)
-        for name in ("rows", "base_rows", "redundancy", "strength", "beta")
-    )
+def _priors(tree: Tree, model: Model) -> dict[Level, Prior]:
     require(tree["boundary"] in CHOICES["boundary"], "the boundary is unknown")
     ends = tuple("periodic" if c.periodic else tree["boundary"] for c in model.base.columns)
-    bins = _inflation(tree["inflation"], len(ends)) if "inflation" in tree else None
-    return Evidence(rows, Prior(strength, beta, ends), base_rows, redundancy, bins)
+    levels, basis = _levels(tree, len(ends)), model.grids.basis
+    strengths, betas = (array(tree, name, len(levels)) for name in ("strengths", "betas"))
+    orders = array(tree, "orders", len(levels), dtype=np.int64)
+    valid = (strengths > 0) & (betas > 0) & (orders >= 1) & (orders <= basis.degree)
+    require(valid.all(), "a prior is invalid")
+    each = zip(levels, strengths.tolist(), betas.tolist(), orders.tolist(), strict=True)
+    return {
+        level: Prior(strength, beta, ends, basis, order) for level, strength, beta, order in each
+    }
+
+
+def _evidence(tree: Tree, model: Model) -> Evidence:
+    rows, *rest = (number(tree, name, above=0) for name in ("rows", "base_rows", "redundancy"))
+    bins = _inflation(tree["inflation"], len(model.base.columns)) if "inflation" in tree else None
+    return Evidence(rows, _priors(tree, model), rest[0], rest[1], bins)
 
 
 def _record(tree: Tree) -> Record:

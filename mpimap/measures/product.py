@@ -37,6 +37,7 @@ def knot_sensitivities(column: Column, values: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Product:
     columns: tuple[Column, ...]
+    fitted: bool = True  # whether the maps' knots are estimates, with errors of their own
 
     def locate(self, points: Floats) -> tuple[Floats, Floats]:
         return to_unit(self.columns, points)
@@ -47,7 +48,7 @@ class Product:
     logpdf = log_jacobian
 
     def select(self, axes: Sequence[int]) -> "Product":
-        return Product(tuple(self.columns[axis] for axis in axes))
+        return replace(self, columns=tuple(self.columns[axis] for axis in axes))
 
     def slice(self, given: Floats) -> "ProductSlice":
         leading = Product(self.columns[: len(given)])
@@ -60,16 +61,19 @@ class Product:
         return points, logs[:, None].repeat(uniforms.shape[2], 1)
 
     def sensitivities(self, budget: int) -> Sensitivities:
+        if not self.fitted:
+            return Sensitivities(lambda points: points[:0], 0)
         return Sensitivities(
             lambda points: np.vstack(list(map(knot_sensitivities, self.columns, points))), 0
         )
 
     def tree(self) -> Tree:
-        return {"family": "product", "columns": numbered(c.tree() for c in self.columns)}
+        columns = numbered(column.tree() for column in self.columns)
+        return {"family": "product", "columns": columns, "fitted": self.fitted}
 
     @classmethod
     def of_tree(cls, tree: Tree) -> "Product":
-        return cls(tuple(map(Column.of_tree, listed(tree["columns"]))))
+        return cls(tuple(map(Column.of_tree, listed(tree["columns"]))), bool(tree["fitted"]))
 
 
 @dataclass(frozen=True)

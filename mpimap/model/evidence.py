@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from mpimap.arrays import Floats
+from mpimap.grids.levels import Level
 from mpimap.grids.prior import Prior
 
 
@@ -22,12 +21,7 @@ class Inflation:
 @dataclass(frozen=True, eq=False)
 class Evidence:
     rows: float  # the independent rows that all rows are worth
-    prior: Prior  # the one that stands for the freedom of u
+    priors: dict[Level, Prior]  # of the grids that were fitted
     base_rows: float  # the independent rows that the base was fitted to
     redundancy: float = 1.0  # how many rows of a chain the fit counted as one
     inflation: Inflation | None = None  # None for equal weights
-
-
-def freedom_with_tilt(prior: Prior, tilt: Prior) -> Prior:
-    """A tilt is far freer than the rest of u, but its rows vary less than a density's do."""
-    return Prior(float(np.power(prior.strength, 0.75) * tilt.strength**0.25), tilt.beta, prior.ends)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints
+from mpimap.arrays import Floats
 from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import as_points, inside
 from mpimap.measures.measure import Measure
@@ -17,14 +17,10 @@ _BLOCK = 2**13
 class Model:
     base: Measure
     guide: Measure | None  # near the density where the base is not; importance sampling draws on it
-    levels: Ints  # (grids, dimension)
-    values: Floats  # u is the sum of these grids' functions, given at their nodes end to end
+    grids: Grids
+    values: Floats  # u is the sum of the functions that have these coefficients on the grids
     log_normaliser: float
     normaliser_error: float  # of its logarithm
-
-    @cached_property
-    def grids(self) -> Grids:
-        return Grids.of_table(self.levels)
 
     @cached_property
     def _merged(self) -> tuple[Grids, Floats]:

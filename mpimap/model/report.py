@@ -3,6 +3,12 @@
 from typing import Any, TypedDict
 
 
+class Smoothing(TypedDict):
+    strength: float
+    beta: float
+    order: int  # of the derivative that the prior penalises
+
+
 class ComponentReport(TypedDict):
     levels: list[int]
     coefficient: float
@@ -10,6 +16,7 @@ class ComponentReport(TypedDict):
     steps: int
     rank: int
     seconds: float
+    prior: Smoothing
 
 
 class HeldOut(TypedDict):
@@ -17,11 +24,6 @@ class HeldOut(TypedDict):
 
     base: float
     final: float
-
-
-class Smoothing(TypedDict):
-    strength: float
-    beta: float
 
 
 class Report(TypedDict, total=False):
@@ -45,6 +47,7 @@ class Report(TypedDict, total=False):
     grouped: bool
     warnings: list[str]
     base: str
+    degree: int
     alpha: float
     beta: float
     strength: float

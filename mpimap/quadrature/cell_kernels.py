@@ -16,6 +16,22 @@ _SERIES = tuple(1 / (math.factorial(k) * (k + 3)) for k in range(7, -1, -1))
 
 
 @kernel
+def multiply_lines(
+    rows: Ints, columns: Ints, places: Ints, stencil: Floats, values: Floats, out: Floats
+) -> None:
+    """Add a stencil's matrix times the values, by lines of the last axis."""
+    last = values.shape[1] - 1
+    for entry in range(len(rows)):
+        line, x, y = stencil[places[entry]], values[columns[entry]], out[rows[entry]]
+        y[0] += line[0] * x[0] + line[1] * x[1]
+        for i in range(last - 1):
+            y[i + 1] += (
+                line[2 * i + 1] * x[i] + line[2 * i + 2] * x[i + 1] + line[2 * i + 3] * x[i + 2]
+            )
+        y[last] += line[2 * last - 1] * x[last - 1] + line[2 * last] * x[last]
+
+
+@kernel
 def rough_masses(
     values: Floats, firsts: Ints, corners: Ints, peak: float
 ) -> tuple[Ints, Floats, Floats]:

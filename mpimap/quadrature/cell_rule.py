@@ -1,4 +1,4 @@
-"""Quadrature against the uniform measure on the cells of one grid, adapted to each u afresh.
+"""Quadrature against the uniform measure on the cells of one grid of hats, adapted to each u.
 
 So Newton's method has no fixed rule whose error it could steer into. The density's masses are
 kept as the stencil of S_ij = ∫ f φ_i φ_j.
@@ -7,16 +7,17 @@ kept as the stencil of S_ij = ∫ f φ_i φ_j.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
+from functools import cache, cached_property, lru_cache, reduce
 
 import numpy as np
 from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
-from mpimap.grids.levels import Level, active_axes, node_shape
+from mpimap.grids.basis import HATS, Basis
+from mpimap.grids.levels import Level, active_axes
 from mpimap.grids.scattered import Grids
-from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small, multiplier
-from mpimap.quadrature.cell_kernels import add_cells, rough_masses
+from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small
+from mpimap.quadrature.cell_kernels import add_cells, multiply_lines, rough_masses
 from mpimap.quadrature.rule import Ranks
 
 _MOST_LINES = 2**22
@@ -25,12 +26,12 @@ _MOST_CELL_WORK = 3e8
 
 def cell_work(level: Level) -> int:
     """About the lines along which a cell rule on this grid integrates, at most."""
-    return 2 ** sum(level) * 6 ** (len(node_shape(level)) - 1)
+    return 2 ** sum(level) * 6 ** (len(HATS.shape(level)) - 1)
 
 
 def cell_rule_fits(level: Level, memory: float) -> bool:
     """It does not depend on the number of ranks, because the answer must not."""
-    shape = node_shape(level)
+    shape = HATS.shape(level)
     # Three stencils, and for opticom each component's values at every node.
     gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 700 * math.prod(shape)) / 1e9
     return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= 6
@@ -47,6 +48,35 @@ def _turned_offsets(count: int, strides: list[int]) -> Ints:
     """Offsets within a cell: a row for each choice of the axis that varies fastest."""
     turned = ([*strides[:a], *strides[a + 1 :], strides[a]] for a in range(len(strides)))
     return np.array([_offsets([range(count)] * len(strides), order) for order in turned])
+
+
+@lru_cache(maxsize=32)
+def _neighbours(shape: tuple[int, ...]) -> tuple[Ints, Ints, Ints]:
+    """The row, the column and the place in the stencil of each entry of a grid's matrix."""
+    rows = columns = places = np.zeros(1, np.int32)
+    for nodes in shape:
+        entry = np.arange(1, 3 * nodes - 1, dtype=np.int32)
+        row = entry // 3
+        column = row + entry % 3 - 1
+        rows = np.add.outer(rows * nodes, row).ravel()
+        columns = np.add.outer(columns * nodes, column).ravel()
+        places = np.add.outer(places * (2 * nodes - 1), row + column).ravel()
+    return rows, columns, places
+
+
+def _multiplier(shape: tuple[int, ...], stencil: Floats) -> Callable[[Floats], Floats]:
+    """Multiplication by a stencil's matrix. It skips the lines where a density has no mass."""
+    lines = stencil.reshape(-1, 2 * shape[-1] - 1)
+    rows, columns, places = _neighbours(shape[:-1])
+    live = lines.any(1)[places]
+    entries = rows[live], columns[live], places[live]
+
+    def multiply(values: Floats) -> Floats:
+        out = np.zeros(len(values))
+        multiply_lines(*entries, lines, values.reshape(-1, shape[-1]), out.reshape(-1, shape[-1]))
+        return out
+
+    return multiply
 
 
 @cache
@@ -92,12 +122,12 @@ class CellRule:
 
     @cached_property
     def rows(self) -> slice:
-        cells = node_shape(self.level)[0] - 1
+        cells = HATS.shape(self.level)[0] - 1
         return slice(cells * self.rank // self.size, cells * (self.rank + 1) // self.size + 1)
 
     @cached_property
     def _shape(self) -> tuple[int, ...]:
-        return (self.rows.stop - self.rows.start, *node_shape(self.level)[1:])
+        return (self.rows.stop - self.rows.start, *HATS.shape(self.level)[1:])
 
     @cached_property
     def _layout(self) -> tuple[Ints, Ints, Ints, Ints]:
@@ -109,7 +139,7 @@ class CellRule:
         return *starts, _turned_offsets(2, nodal), _turned_offsets(3, paired)
 
     def carriers(self, grids: Grids) -> Grids:
-        return Grids([self.level])
+        return Grids([self.level], HATS)
 
     def evaluate(self, carriers: Grids, values: Floats) -> Floats:
         return values
@@ -135,15 +165,15 @@ class CellRule:
         return stencil, peak + math.log(total * rough_total) - sum(self.level) * math.log(2)
 
     def moments(self, carriers: Grids, masses: Floats) -> Floats:
-        return multiplier(self._shape, masses)(np.ones(math.prod(self._shape)))
+        return _multiplier(self._shape, masses)(np.ones(math.prod(self._shape)))
 
     def second_moments(self, carriers: Grids, masses: Floats) -> Callable[[Floats], Floats]:
-        return multiplier(self._shape, masses)
+        return _multiplier(self._shape, masses)
 
-    def stencil(self, level: Level, masses: Floats) -> Floats:
+    def stencil(self, basis: Basis, level: Level, masses: Floats, ranks: Ranks) -> Floats:
         if level == self.level and self.size == 1:
             return masses
-        return self._on([level[axis] for axis in active_axes(self.level)], masses)
+        return ranks.sum(self._on([level[axis] for axis in active_axes(self.level)], masses))
 
     def _on(self, entries: list[int], stencil: Floats) -> Floats:
         first, *rest = map(_coarsening, filter(None, self.level), entries)

@@ -11,7 +11,7 @@ from scipy.special import ive
 
 from mpimap.arrays import Floats
 from mpimap.backends.compiled import inner_kernel
-from mpimap.quadrature.gauss import unit_gauss
+from mpimap.grids.gauss import unit_gauss
 
 MOST_POINTS = 1024
 _MOST_ORDER = 24

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.grids.basis import Basis
 from mpimap.grids.levels import Level
 from mpimap.grids.scattered import Grids, bin_stencil
 from mpimap.grids.sparse_basis import EVERY_NODE
@@ -19,7 +20,7 @@ class Ranks(Protocol):
 
 
 class Rule(Protocol):
-    """Every sum but those of `weigh` is over this rank's share; the caller adds the ranks."""
+    """Every sum that is not collective is over this rank's share; the caller adds the ranks."""
 
     @property
     def noise(self) -> float:
@@ -38,19 +39,19 @@ class Rule(Protocol):
     def evaluate(self, carriers: Grids, values: Floats) -> Floats:
         """u in the form that `weigh` takes, which is linear in it."""
 
-    def weigh(self, exponent: Floats, ranks: Ranks) -> tuple[Floats, float]:
+    def weigh(self, exponent: Floats, ranks: Ranks) -> tuple[Any, float]:
         """The masses of the normalised e^u, in the rule's own form, and log ∫ e^u. Collective."""
 
     def finer_log_integral(self, exponent: Floats, ranks: Ranks) -> float | None:
         """log ∫ e^u on other points, with far less error, if the rule can. Collective."""
 
-    def moments(self, carriers: Grids, masses: Floats) -> Floats: ...
+    def moments(self, carriers: Grids, masses: Any) -> Floats: ...
 
-    def second_moments(self, carriers: Grids, masses: Floats) -> Callable[[Floats], Floats]:
+    def second_moments(self, carriers: Grids, masses: Any) -> Callable[[Floats], Floats]:
         """Multiplication by S, where S_ij = Σ mass · φ_i φ_j."""
 
-    def stencil(self, level: Level, masses: Floats) -> Floats:
-        """S on one whole grid."""
+    def stencil(self, basis: Basis, level: Level, masses: Any, ranks: Ranks) -> Floats:
+        """S on one grid, over all shares. Collective."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,11 @@ class SampledRule:
     def finer_log_integral(self, exponent: Floats, ranks: Ranks) -> None:
         return None
 
-    def moments(self, carriers: Grids, masses: Floats) -> Floats:
+    def moments(self, carriers: Grids, masses: Any) -> Floats:
         return carriers.bin(self.points, masses)
 
-    def second_moments(self, carriers: Grids, masses: Floats) -> Callable[[Floats], Floats]:
+    def second_moments(self, carriers: Grids, masses: Any) -> Callable[[Floats], Floats]:
         return lambda values: self.moments(carriers, masses * self.evaluate(carriers, values))
 
-    def stencil(self, level: Level, masses: Floats) -> Floats:
-        return bin_stencil(level, self.points, masses)
+    def stencil(self, basis: Basis, level: Level, masses: Any, ranks: Ranks) -> Floats:
+        return ranks.sum(bin_stencil(basis, level, self.points, masses))

@@ -83,7 +83,9 @@ class Density:
             f"{key}={value!r}" for key, value in self.report.items() if key in ("rows", "base")
         ]
         of = ", ".join(self.columns) + (f" | {given}" if given else "")
-        return f"<Density of ({of}): {', '.join([*facts, f'grids={len(self.model.levels)}'])}>"
+        return (
+            f"<Density of ({of}): {', '.join([*facts, f'grids={len(self.model.grids.levels)}'])}>"
+        )
 
     def _at(self, points: Any, function: Callable[[Floats], Floats], *shape: int) -> Any:
         rows = arguments.Rows(points, self.columns)

@@ -40,7 +40,7 @@ class View:
 
     @property
     def finest(self) -> Level:
-        """The grid on whose cells u is multilinear."""
+        """The grid on whose cells u is a polynomial."""
         return bounding(self.model.grids.levels)
 
     def others(self, axes: Sequence[int]) -> list[int]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mpimap.arrays import Floats, Ints
+from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, by_columns
 from mpimap.data.domain import Domain
 from mpimap.data.sample import Sample
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
+from mpimap.measures.box import box_map
 from mpimap.measures.columns import Column
 from mpimap.measures.folds import floored
 from mpimap.measures.margins import Margin
@@ -30,13 +31,9 @@ _GUIDE_PRODUCT_WEIGHT = 0.25  # bounds the importance weights
 class Tilt:
     """A known part u₀ of the exponent. Fitting counts e^u₀ as part of the base measure."""
 
-    levels: Ints
+    grids: Grids
     values: Floats
-    prior: Prior  # under which it was fitted
-
-    @property
-    def grids(self) -> Grids:
-        return Grids.of_table(self.levels)
+    priors: list[Prior]  # under which each grid was fitted
 
     def __call__(self, unit: Floats) -> Floats:
         return self.grids.evaluate(self.values, unit)
@@ -70,6 +67,16 @@ def uniform_on(domain: Domain) -> Bases:
     """For a closed domain; it needs no rows."""
     maps = [Warp.line(low, high) for low, high in zip(domain.low, domain.high, strict=True)]
     return Bases("uniform", Product(_columns(domain, maps)), None, ())
+
+
+def boxed(sample: Sample, domain: Domain, trials: int) -> Bases:
+    """The product base that is even over the rows' range, and leaves their shape to the grids."""
+    maps = [
+        box_map(row, sample.weights, kind)
+        for row, kind in zip(sample.points, domain.kinds, strict=True)
+    ]
+    base = Product(_columns(domain, maps), fitted=False)
+    return Bases("box", base, None, (base,) * trials)
 
 
 def _margins(sample: Sample, domain: Domain) -> list[Margin]:

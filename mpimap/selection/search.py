@@ -1,135 +1,135 @@
-"""The set of component grids, grown from single columns to pairs and triples where that pays.
+"""The terms of a default fit: which sets of columns get a grid, and how fine and smooth each is.
 
-A *term* is a set of columns. It has one grid, with the same level on each of them.
+Over a product base the terms are the cliques of a thin graph, and hold all of the density's shape.
+Over any other base they correct what it has got wrong.
 """
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import combinations
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from mpimap.backends.pool import Pool
-from mpimap.data.sample import Sample
-from mpimap.errors import ConvergenceError
-from mpimap.grids.levels import Level, active_axes, covers, maximal, node_count, on_axes
-from mpimap.grids.prior import MAX_BASIS_LEVEL, Ends, Prior
-from mpimap.selection.scout import Candidate, Scout
-from mpimap.selection.smoothing import Attempt, Tuner
+from mpimap.data.loads import FoldLoads
+from mpimap.errors import ConvergenceError, SteepnessError
+from mpimap.grids.basis import BASES
+from mpimap.grids.levels import active_axes, maximal, on_axes
+from mpimap.grids.prior import Ends, Prior
+from mpimap.grids.scattered import Grids
+from mpimap.measures.folds import FOLDS
+from mpimap.quadrature.choice import OnBinnedPoints, OnMesh, Quadrature, mesh_orders
+from mpimap.selection.budget import Budget
+from mpimap.selection.folds import Trials
+from mpimap.selection.scout import scout
+from mpimap.selection.structure import Axes
+from mpimap.selection.terms import tune_term
+from mpimap.selection.trial import Trial, chance_gain
+from mpimap.settings import Settings
+from mpimap.solve.problem import Solution
+from mpimap.solve.schemes import Additive, Term
 
-Term = tuple[int, ...]
+TRAINING_SHARE = 1 - 1 / FOLDS
+_FIRST_LEVELS = {1: 4, 2: 3, 3: 2}  # by the number of a term's axes
+_TRACE = 30.0  # a strength under which a grid changes nearly nothing
 
-_START_LEVEL = 4
-_LEVELS = {1: range(10, 2, -1), 2: range(8, 2, -1), 3: range(5, 1, -1)}  # by the size of a term
-_SIGNIFICANCE = 3.2  # standard errors; many grids are scouted
-_LEAST_SHARE = 0.05  # of the gain so far, or of the best candidate's
-_MOST_NODES = 17_000
-
-
-def _terms(dimension: int, levels: Sequence[Level]) -> list[Term]:
-    """Every column and pair, and each triple of which two pairs have paid."""
-    pairs = {pair for level in levels for pair in combinations(active_axes(level), 2)}
-    triples = [
-        triple
-        for triple in combinations(range(dimension), 3)
-        if sum(pair in pairs for pair in combinations(triple, 2)) >= 2
-    ]
-    return [*combinations(range(dimension), 1), *combinations(range(dimension), 2), *triples]
+Binner = Callable[[Grids, int], FoldLoads]  # from grids and a number of folds
 
 
-def _least_gain(size: float, tuner: Tuner) -> float:
-    """Less is lost in the noise of any score, and not worth a grid's cost."""
-    return 3 / size**0.75 / tuner.settings.effort**0.5
+@dataclass(frozen=True)
+class Found:
+    scheme: Additive  # its priors suit a trial's training rows
+    loads: FoldLoads | None  # None if no grid pays
+    solutions: list[Solution]  # of each trial, with the normaliser that its judge gives
+    gain: float  # in the mean held-out log density, over the base
 
 
-def _paying(tuner: Tuner, best: Attempt, sample: Sample) -> list[Candidate]:
-    """The best grid of each term that is likely to pay, the best first. Collective."""
-    d, effort = len(best.prior.ends), tuner.settings.effort
-    size, terms = sample.size, _terms(d, best.grids.levels)
-    # No cell should be finer than a recording step; about half of the values are in the tails.
-    finest = [
-        max(step.count.bit_length() - 2, 2) if step else MAX_BASIS_LEVEL for step in sample.steps
-    ]
-    most_nodes = min(max(8 * size, 300), _MOST_NODES * effort, tuner.settings.memory * 2e4)
-    scout = Scout(tuner, best)
+@dataclass(frozen=True)
+class Search:
+    """Its methods are collective."""
 
-    def best_grid(term: Term, team: Pool) -> Candidate | None:
-        levels = [
-            on_axes(d, term, [min(entry, finest[axis]) for axis in term])
-            for entry in _LEVELS[len(term)]
-        ]
-        levels = [level for level in dict.fromkeys(levels) if node_count(level) <= most_nodes]
-        levels = [new for new in levels if not any(covers(old, new) for old in best.grids.levels)]
-        found = scout.candidates(levels) if levels else []
-        found = [candidate for candidate in found if candidate.significance > _SIGNIFICANCE]
-        # A finer grid must earn its cost.
-        return max(found, key=lambda c: c.gain * node_count(c.level) ** -0.1, default=None)
+    ends: Ends
+    budget: Budget
+    settings: Settings
+    solver: str
+    pool: Pool
 
-    found = filter(None, tuner.pool.map(best_grid, terms, [2.0 ** len(term) for term in terms]))
-    ranked = sorted(found, key=lambda candidate: -candidate.gain)
-    # Grids that share columns may all be seeing the same thing, so the simplest goes first.
-    ranked = [
-        candidate
-        for candidate in ranked
-        if candidate.gain > 1.5 * sum(part.gain for part in ranked if _within(part, candidate))
-    ]
-    if not ranked:
-        return []
-    least = max(
-        _least_gain(size, tuner), min(_LEAST_SHARE * max(ranked[0].gain, best.gain), 0.015) / effort
-    )
-    return [candidate for candidate in ranked if candidate.gain > least][
-        : math.ceil(2 * d * effort)
-    ]
+    def _prior(self, strength: float, beta: float) -> Prior:
+        usual = Prior.of(1, 1, 1, self.ends, BASES[self.settings.basis_degree])
+        return replace(usual, strength=strength, beta=beta)
 
+    def _term(self, axes: Axes, level: int, strength: float, beta: float) -> Term:
+        finest = self.budget.finest_on(axes)
+        entries = [min(level, finest[axis]) for axis in axes]
+        return Term(on_axes(len(finest), axes, entries), self._prior(strength, beta))
 
-def _within(part: Candidate, whole: Candidate) -> bool:
-    return set(active_axes(part.level)) < set(active_axes(whole.level))
+    def _trials(
+        self, firsts: Sequence[Term], binner: Binner, rules: Sequence[tuple[Quadrature, Quadrature]]
+    ) -> tuple[FoldLoads, Trials]:
+        finest = maximal(self.budget.finest_on(term.axes) for term in firsts)
+        loads = binner(Grids(finest, firsts[0].prior.basis), len(rules))
+        return loads, Trials.of(loads, rules, TRAINING_SHARE * self.budget.rows, self.solver)
 
+    def _tuned(self, firsts: Sequence[Term], trials: Trials) -> list[Term]:
+        """The master hands out the terms."""
 
-def grow(
-    tuner: Tuner, ends: Ends, sample: Sample, rounds: int, say: Callable[[str], None]
-) -> Attempt:
-    """Collective."""
-    d, size = len(ends), sample.size
-    singles = [on_axes(d, [axis], [_START_LEVEL]) for axis in range(d)]
-    best = tuner.attempt(singles, tuner.allowed(Prior(30.0, 2.0**_START_LEVEL, ends)), None)
-    if not best.values:
-        raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
-    start = best
-    for _ in range(rounds):
-        if not (paying := _paying(tuner, best, sample)):
-            break
-        levels = best.grids.levels + [candidate.level for candidate in paying]
-        nodes = sum(map(node_count, maximal(levels)))
-        if afresh := best is start or paying[0].gain > best.gain:
-            # Below nodes / rows, a single row would raise a spike.
-            strength = max(paying[0].strength, nodes / size)
-            prior = Prior(strength, 2.0 ** (max(paying[0].level) + 1), ends)
-        else:
-            prior = replace(
-                best.prior, strength=best.prior.strength * (nodes / best.grids.size) ** 0.7
+        def tune(first: Term, team: Pool) -> Term:
+            limits = self.budget.finest_on(first.axes), self.budget.most_cells(len(first.axes))
+            return tune_term(first, *limits, trials, team)
+
+        return self.pool.map(tune, firsts, [len(term.axes) for term in firsts])
+
+    def _judged(self, scheme: Additive, loads: FoldLoads, trials: Trials, method: str) -> Found:
+        solutions, gains = [], []
+        for number in range(len(trials.folds)):
+            solution = trials.solution(number, scheme, method, self.pool)
+            gain, log_normaliser = trials.judged(number, solution, self.pool)
+            solutions.append(replace(solution, log_normaliser=log_normaliser))
+            gains.append(gain)
+        return Found(scheme, loads, solutions, float(np.mean(gains)))
+
+    def cliques(self, cliques: Sequence[Axes], binner: Binner, folds: int) -> Found:
+        """Over a base that is uniform on the cube."""
+        own, rows = replace(self, budget=self.budget.on_one_mesh(cliques)), self.budget.rows
+        firsts = [own._term(axes, _FIRST_LEVELS[len(axes)], 1 / rows, 4.0) for axes in cliques]
+        loads, trials = own._trials(firsts, binner, [(OnMesh(), OnMesh().finer)] * folds)
+        scheme = Additive(own._tuned(firsts, trials))
+        method = self.settings.method_on(exact=True)
+        *others, last = mesh_orders(scheme.levels, self.settings.memory)
+        for order in others:
+            with suppress(SteepnessError):
+                return self._judged(scheme, loads, trials.under(OnMesh(order)), method)
+        return self._judged(scheme, loads, trials.under(OnMesh(last)), method)
+
+    def corrections(self, sampled: Sequence[Trial], binner: Binner) -> Found:
+        """Over any base, of which each trial has sampled points."""
+        d, budget, cubic = len(self.ends), self.budget, self.settings.basis_degree > 1
+        firsts = [
+            self._term(
+                tuple(active_axes(c.level)),
+                max(max(c.level) - cubic, 2),
+                c.strength / 4,
+                2.0 ** max(c.level),
             )
-        prior = tuner.allowed(prior)
-        grown = tuner.tune(tuner.attempt(levels, prior, best), afresh)
-        say(f"{len(grown.grids.levels)} grids add {grown.gain:.4f} to the held-out score")
-        if grown.gain <= best.gain + _least_gain(size, tuner) / 2:
-            break
-        earlier, best = best, grown
-        if best.gain < earlier.gain + 4 * tuner.negligible(best.gain):
-            break
-    return best
-
-
-def climb_levels(tuner: Tuner, ends: Ends, schemes: Sequence[list[Level]]) -> Attempt:
-    """The best of a nested sequence of schemes, tried until one does no better. Collective."""
-    best = None
-    for levels in schemes:
-        prior = best.prior if best else tuner.allowed(Prior(0.1, 10.0, ends))
-        attempt = tuner.tune(tuner.attempt(levels, prior, best))
-        if best and attempt.gain <= best.gain + tuner.noise:
-            break
-        best = attempt
-        if not best.values:
-            raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
-    assert best is not None
-    return best
+            for c in scout(sampled, budget, self.pool)
+        ]
+        if d <= 3 and budget.rows > 2 * budget.sample_rows and all(len(t.axes) < d for t in firsts):
+            # The other rows can show errors that the sample cannot.
+            firsts.append(self._term(tuple(range(d)), _FIRST_LEVELS[d] + 1, 0.1, 16.0))
+        nothing = Found(
+            Additive([self._term((k,), 2, _TRACE, 4.0) for k in range(d)]), None, [], 0.0
+        )
+        if not firsts:
+            return nothing
+        rules = [(OnBinnedPoints(trial.rule), OnBinnedPoints(trial.fresh)) for trial in sampled]
+        loads, trials = self._trials(firsts, binner, rules)
+        terms = [term for term in self._tuned(firsts, trials) if term.gain > chance_gain(sampled)]
+        if not terms:
+            return nothing
+        try:
+            found = self._judged(
+                Additive(terms), loads, trials, self.settings.method_on(exact=False)
+            )
+        except ConvergenceError:
+            return nothing
+        return found if found.gain > 0 else nothing

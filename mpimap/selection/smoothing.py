@@ -1,7 +1,7 @@
-"""The prior's strength and β for given grids, chosen by held-out likelihood."""
+"""One prior for all grids, as in the papers: its strength and β, chosen by held-out likelihood."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from mpimap.grids.levels import Level
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
-from mpimap.selection.trial import Trial
+from mpimap.quadrature.choice import OnPoints
+from mpimap.selection.trial import Trial, chance_gain
 from mpimap.settings import Settings
 from mpimap.solve.methods import solve
 from mpimap.solve.newton import newton
 from mpimap.solve.objective import evaluate
 from mpimap.solve.problem import Problem
+from mpimap.solve.schemes import OnePrior
 from mpimap.solve.sparse_space import SparseSpace
 
 _STRENGTHS = (1e-9, 100.0)
@@ -48,22 +50,19 @@ class Tuner:
 
     @property
     def noise(self) -> float:
-        """The gain that one spurious degree of freedom gives or takes."""
-        # Each fold trains the others, so the errors of several are not independent.
-        rows = sum(trial.validation_rows for trial in self.trials)
-        return (1 + (len(self.trials) - 1) / 4) / rows
+        return chance_gain(self.trials)
 
     def allowed(self, prior: Prior) -> Prior:
         """The nearest prior that keeps what the user fixed."""
         alpha, beta = self.settings.alpha, self.settings.beta or float(np.clip(prior.beta, *_BETAS))
         if alpha is None:
-            return Prior(float(np.clip(prior.strength, *_STRENGTHS)), beta, prior.ends)
-        return Prior.of(alpha, beta, self.rows, prior.ends)
+            return replace(prior, strength=float(np.clip(prior.strength, *_STRENGTHS)), beta=beta)
+        return Prior.of(alpha, beta, self.rows, prior.ends, prior.basis)
 
     def attempt(self, levels: Sequence[Level], prior: Prior, near: Attempt | None) -> Attempt:
         """Collective. `near` is a solution on grids that these cover, to start from."""
         basis = SparseBasis(levels, prior)
-        grids = Grids(basis.levels)
+        grids = Grids(basis.levels, prior.basis)
         try:
             values = [self._solved(k, basis, grids, near) for k in range(len(self.trials))]
         except ConvergenceError:  # a prior too weak to solve with is no candidate
@@ -79,30 +78,32 @@ class Tuner:
         trial, method = self.trials[number], self.settings.method
         loads = trial.training.load(grids, self.pool)
         if method in ("combination", "opticom", "linear"):
-            limits = self.solver, self.settings.memory, _TOLERANCE
-            problem = Problem(grids, loads, basis.prior, trial.rule, False, *limits)
-            return solve(problem, basis.levels, method, 1, Journal(), self.pool).values
+            scheme, quadrature = OnePrior(basis.levels, basis.prior), OnPoints(trial.rule)
+            problem = Problem(scheme, grids, loads, quadrature, self.solver, _TOLERANCE)
+            return solve(problem, method, 1, Journal(), self.pool).values
         synthesis = Synthesis(basis, grids)
         space = SparseSpace(basis, synthesis.tested(loads), trial.rule, self.solver, self.pool)
         space.forcing = 0.03
         start = basis.from_sum(near.grids, near.values[number]) if near else np.zeros(basis.size)
         return synthesis.values(newton(space, evaluate(space, start), _TOLERANCE).at.coefficients)
 
-    def tune(self, best: Attempt, with_beta: bool = True) -> Attempt:
+    def tune(self, best: Attempt) -> Attempt:
         """A pattern search from an attempt's prior, on its grids. Collective."""
         if not best.values:
             return best
-        # Fine detail feels strength / β², so β moves along the ridge that keeps that fixed.
-        moves = [(2.0, 1.0), (16.0, 4.0), (2.0, 1.0)][: 3 if with_beta else 1]
+        # Fine detail feels strength / β^2q, so β moves along the ridge that keeps that fixed.
+        moves = [(2.0, 1.0), (16.0**best.prior.order, 4.0), (2.0, 1.0)]
         if self.settings.alpha is not None:
-            moves = [(1.0, 4.0 ** (1 / len(best.prior.ends)))]
+            moves = [(1.0, 4.0 ** (1 / (best.prior.order * len(best.prior.ends))))]
         tried = [best.prior]
         for stronger, rougher in moves:
             start = best
             for sign in (-1, 1) if best.gain > 0 else (1, -1):
                 while len(tried) <= _MOST_FITS:
                     old = best.prior
-                    prior = Prior(old.strength * stronger**sign, old.beta * rougher**sign, old.ends)
+                    prior = replace(
+                        old, strength=old.strength * stronger**sign, beta=old.beta * rougher**sign
+                    )
                     prior = self.allowed(prior)
                     if any(_alike(prior, other) for other in tried):
                         break
@@ -128,3 +129,18 @@ class Tuner:
 
 def _alike(a: Prior, b: Prior) -> bool:
     return abs(a.strength / b.strength - 1) + abs(a.beta / b.beta - 1) < 1e-6
+
+
+def climb_levels(tuner: Tuner, first: Prior, schemes: Sequence[list[Level]]) -> Attempt:
+    """The best of a nested sequence of schemes, tried until one does no better. Collective."""
+    best = None
+    for levels in schemes:
+        prior = best.prior if best else tuner.allowed(first)
+        attempt = tuner.tune(tuner.attempt(levels, prior, best))
+        if best and attempt.gain <= best.gain + tuner.noise:
+            break
+        best = attempt
+        if not best.values:
+            raise ConvergenceError("no grid can be solved with this alpha; try a larger one")
+    assert best is not None
+    return best

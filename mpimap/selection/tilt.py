@@ -7,36 +7,45 @@ the flattened ones as the data. That is a regression whose errors are relative t
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from mpimap.arrays import Flags, Floats, kish
 from mpimap.backends.halton import Halton
+from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
+from mpimap.data.loads import sample_loads
 from mpimap.data.sample import Sample
+from mpimap.errors import ConvergenceError
 from mpimap.grids.prior import Ends
 from mpimap.measures.columns import inside, to_unit
 from mpimap.measures.measure import Measure, Rebalancing
 from mpimap.measures.student.ensemble import trial_count
+from mpimap.quadrature.choice import OnBinnedPoints
 from mpimap.quadrature.rule import SampledRule
 from mpimap.selection.bases import MOST_TRIALS, Bases, Tilt, fit_bases, mixture_columns
-from mpimap.selection.search import grow
-from mpimap.selection.smoothing import Tuner
+from mpimap.selection.budget import Budget
+from mpimap.selection.search import TRAINING_SHARE, Search
 from mpimap.selection.trial import Trial, Weighted, base_alone, make_trials
 from mpimap.settings import Settings
+from mpimap.solve.methods import solve
+from mpimap.solve.problem import Problem
 
 _DEPTH = 20.0  # in log weight below the typical row, past which rows fade from the base too
 _LEAST_SPREAD = 0.1  # log of the mean weight, less the mean log weight
-_ROUNDS = 4
+_TOLERANCE = 1e-4
 _DRAWS = 2**15
 
 
 def _flattened(sample: Sample) -> Sample:
     typical = sample.weights.sum() / kish(sample.weights)
     weights = np.minimum(sample.weights / typical * np.exp(_DEPTH), 1)
-    return replace(sample, weights=weights * (kish(weights) / weights.sum()))
+    worth = kish(weights)
+    rows = worth / sample.redundancy
+    return replace(sample, weights=weights * (worth / weights.sum()), fitting_rows=rows)
 
 
 def _regression(sample: Sample, flat: Sample, unit: Floats, fitted: Flags, held: Flags) -> Trial:
@@ -61,7 +70,7 @@ def _balanced(base: Measure, tilt: Tilt, sample: Sample, seed: int) -> tuple[Mea
     logs = tilt(to_unit(base.columns, draws)[0])
     if isinstance(base, Rebalancing):
         base = base.rebalanced(draws, softmax(logs), sample.points, sample.weights)
-    shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.levels)
+    shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.grids.levels)
     return base, replace(tilt, values=shifted)
 
 
@@ -80,27 +89,31 @@ def tilted(
     spread = np.log(ratios @ shares) - np.log(ratios) @ shares
     if spread < _LEAST_SPREAD:
         return direct
-    unit = to_unit(mixture_columns(flat, domain), sample.points)[0]
+    columns = mixture_columns(flat, domain)
+    unit = to_unit(columns, sample.points)[0]
     folds = range(min(trial_count(flat, settings.effort), MOST_TRIALS))
     trials = [_regression(sample, flat, unit, sample.folds != k, sample.folds == k) for k in folds]
-    tuner = Tuner(trials, replace(settings, method="sparse"), flat.size, solver, pool)
-    best = grow(tuner, ends, flat, _ROUNDS, lambda _: None)
-    if best.gain < spread / 2:  # the weights do not follow the place
+    search = Search(ends, Budget.of(flat, settings), replace(settings, method="auto"), solver, pool)
+    found = search.corrections(trials, partial(sample_loads, flat, columns, pool=pool))
+    if not found.loads or found.gain < spread / 2:  # the weights do not follow the place
         return direct
-    whole = replace(tuner, trials=[_regression(sample, flat, unit, *[sample.folds >= 0] * 2)])
-    final = whole.attempt(best.grids.levels, best.prior, best)
-    if not final.values:
+    rule = _regression(sample, flat, unit, *[sample.folds >= 0] * 2).rule
+    scheme, grids = found.scheme.scaled(TRAINING_SHARE), found.loads.grids
+    problem = Problem(scheme, grids, found.loads.whole, OnBinnedPoints(rule), solver, _TOLERANCE)
+    try:
+        final = solve(problem, "opticom", 1, Journal(), pool)
+    except ConvergenceError:
         return direct
+    priors = [scheme.prior_of(level) for level in final.grids.levels]
     bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
-    levels = np.array(best.grids.levels)
     base, tilt = _balanced(
-        bases.final, Tilt(levels, -final.values[0], best.prior), sample, settings.seed
+        bases.final, Tilt(final.grids, -final.values, priors), sample, settings.seed
     )
     bases = replace(
         bases,
         final=base,
         tilt=tilt,
-        trial_tilts=tuple(Tilt(levels, -values, best.prior) for values in best.values),
+        trial_tilts=tuple(Tilt(own.grids, -own.values, priors) for own in found.solutions),
         thinning=flat.size / sample.size,
     )
     # On the same folds for both, since the two may have been given different numbers of them.

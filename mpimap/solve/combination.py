@@ -7,8 +7,8 @@ from scipy import sparse
 
 from mpimap.arrays import Floats
 from mpimap.grids.levels import combination_coefficients
-from mpimap.grids.sparse_basis import SparseBasis
 from mpimap.solve.problem import Component
+from mpimap.solve.sum_space import SumSpace
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,13 @@ class Members:
     best: int  # the one of least j
 
     @classmethod
-    def of(cls, basis: SparseBasis, components: list[Component]) -> "Members":
-        columns = [np.unique(basis.indices(c.level)) for c in components]
-        pairs = zip(components, columns, strict=True)
-        entries = [basis.from_values(c.level, c.values)[own] for c, own in pairs]
+    def of(cls, whole: SumSpace, components: list[Component]) -> "Members":
+        columns, entries = zip(*(whole.member(c.level, c.values) for c in components), strict=True)
         starts = np.cumsum([0, *map(len, columns)])
         parts = np.concatenate(entries), np.concatenate(columns), starts
-        coefficients = combination_coefficients(basis.levels)
+        coefficients = combination_coefficients(whole.grids.levels)
         return cls(
-            sparse.csr_array(parts, (len(components), basis.size)),
+            sparse.csr_array(parts, (len(components), len(whole.load))),
             np.array([coefficients[c.level] for c in components], float),
             int(np.argmin([c.objective for c in components])),
         )

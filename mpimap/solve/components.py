@@ -6,7 +6,9 @@ import numpy as np
 
 from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
-from mpimap.grids.levels import Level
+from mpimap.grids.levels import Level, active_axes, cell_count
+from mpimap.grids.scattered import Grids
+from mpimap.quadrature.choice import OnCells
 from mpimap.solve.grid_space import GridSpace
 from mpimap.solve.newton import Minimum, Progress, newton
 from mpimap.solve.objective import Iterate, evaluate
@@ -14,12 +16,17 @@ from mpimap.solve.problem import Component, Problem
 
 
 def _start(space: GridSpace, problem: Problem) -> Iterate:
-    """Zero, or the logarithm of the loads' histogram if that is better."""
-    flat = evaluate(space, np.zeros(len(space.load)))
-    if not problem.uniform or any(end != "free" for end in problem.prior.ends):
-        return flat
-    guess = np.log(space.load / (space.moments(flat.masses) + 1e-300) + problem.prior.strength)
-    return min(flat, evaluate(space, guess), key=lambda at: at.objective)
+    """The better of zero and a guess: the scheme's, or the logarithm of the loads' histogram."""
+    flat, prior = evaluate(space, np.zeros(len(space.load))), problem.scheme.prior_of(space.level)
+    guess = problem.scheme.guess(space.level)
+    if guess is None and isinstance(problem.quadrature, OnCells) and set(prior.ends) == {"free"}:
+        guess = np.log(space.load / (space.moments(flat.masses) + 1e-300) + prior.strength)
+    return flat if guess is None else min(flat, evaluate(space, guess), key=lambda at: at.objective)
+
+
+def _cost(level: Level) -> float:
+    """For the order in which grids are handed out: quadrature, and a factor of the matrix."""
+    return cell_count(level) * 12 ** len(active_axes(level)) + 100 * cell_count(level) ** 1.3
 
 
 def solve_grid(
@@ -28,7 +35,8 @@ def solve_grid(
     """Collective over the team."""
     began, memo = time.perf_counter(), memo or Memo(None)
     load = problem.grids.load_on(problem.loads, level)
-    space = GridSpace(level, load, problem.prior, problem.rule(level), problem.solver, team)
+    rule = problem.quadrature.on_grid(Grids([level], problem.grids.basis))
+    space = GridSpace(level, load, problem.scheme.prior_of(level), rule, problem.solver, team)
     found = newton(space, memo.value or _start(space, problem), problem.tolerance, memo.keep)
     results = found.at.coefficients, found.at.objective, found.steps, found.converged
     return Component(level, *results, rank, time.perf_counter() - began), space, found
@@ -52,6 +60,6 @@ def solve_components(
     def done(_: Level, component: Component) -> None:
         memo.keep([*memo.value, component])
 
-    costs = [problem.cost(level) for level in rest]
+    costs = [_cost(level) for level in rest]
     known |= zip(rest, pool.map(work, rest, costs, group_size, done), strict=True)
     return [known[level] for level in levels]

@@ -1,6 +1,7 @@
-"""The space of one grid, in nodal values."""
+"""The space of one grid."""
 
 import math
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,32 +9,48 @@ import numpy as np
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
 from mpimap.backends.solvers import Pattern, make_solver
-from mpimap.grids.levels import Level, active_axes, node_shape
-from mpimap.grids.prior import Prior, axis_size, axis_unknowns
+from mpimap.grids.basis import HATS, Basis
+from mpimap.grids.levels import Level, active_axes
+from mpimap.grids.prior import Prior
+from mpimap.grids.reproducing import squared_dual_norm
 from mpimap.grids.scattered import Grids
-from mpimap.grids.tensor import multiplier, neighbours
+from mpimap.grids.tensor import outer
 from mpimap.quadrature.rule import Rule
 from mpimap.solve.objective import Iterate
 
 
-@lru_cache(maxsize=64)
-def _layout(axes: tuple[tuple[int, str], ...]) -> tuple[Ints, Pattern, Ints]:
-    """Each node's unknown (a spare last one if it has none), and the matrix over the unknowns."""
-    sizes = [axis_size(*axis) for axis in axes]
-    size = math.prod(sizes)
+@dataclass(frozen=True)
+class _Layout:
+    """From a grid's coefficients and its stencil to unknowns and their matrix."""
+
+    unknowns: Ints
+    signs: Floats
+    pattern: Pattern
+    places: Ints  # of the pattern's entries in the stencil
+    entry_signs: Floats | None  # None if all are 1
+
+
+@lru_cache(maxsize=16)
+def _layout(basis: Basis, axes: tuple[tuple[int, str], ...]) -> _Layout:
+    sizes = [basis.dimension(*axis) for axis in axes]
     # The longest axis varies slowest, which makes the band narrowest.
     order = np.argsort(sizes, kind="stable")
-    strides = np.empty(len(axes), np.int64)
+    strides = np.empty(len(axes), np.int32)
     strides[order] = np.cumprod([1, *np.take(sizes, order[:-1])])
-    unknowns = np.zeros(1, np.int64)
-    for axis, stride in zip(axes, strides, strict=True):
-        along = axis_unknowns(*axis)
-        unknowns = np.add.outer(unknowns, np.where(along < 0, size, along * stride)).ravel()
-    unknowns = np.minimum(unknowns, size).astype(np.int32)
-    rows, columns, places = neighbours(node_shape(tuple(entry for entry, _ in axes)))
-    rows, columns = unknowns[rows], unknowns[columns]
-    kept = (rows < size) & (columns < size)
-    return unknowns, Pattern(size, rows[kept], columns[kept], len(axes)), places[kept]
+    unknowns = rows = columns = places = np.zeros(1, np.int32)
+    signs = entry_signs = np.ones(1)
+    mirrored = any(end == "zero" for _, end in axes)
+    for (level, end), stride in zip(axes, strides, strict=True):
+        along, sign = basis.unknowns(level, end)
+        along, (row, column, place) = along.astype(np.int32) * stride, basis.neighbours(level)
+        live = sign[row] * sign[column] != 0
+        row, column, place = row[live], column[live], place[live]
+        unknowns, signs = np.add.outer(unknowns, along).ravel(), outer([signs, sign])
+        rows, columns = np.add.outer(rows, along[row]), np.add.outer(columns, along[column])
+        places = np.add.outer(places * basis.products.length(level), place)
+        entry_signs = outer([entry_signs, sign[row] * sign[column]]) if mirrored else entry_signs
+    pattern = Pattern(math.prod(sizes), rows.ravel(), columns.ravel(), len(axes), basis.degree)
+    return _Layout(unknowns, signs, pattern, places.ravel(), entry_signs if mirrored else None)
 
 
 class GridSystem:
@@ -41,20 +58,18 @@ class GridSystem:
 
     def __init__(self, level: Level, prior: Prior, solver: str, team: Pool) -> None:
         axes = tuple((level[axis], prior.ends[axis]) for axis in active_axes(level))
-        self._unknowns, pattern, self._places = _layout(axes)
-        self._size = pattern.size
-        mass_like = len(axes) > 1 and 4 * prior.beta >= 2 ** max(level)
-        self._solver = make_solver(solver, pattern, team, mass_like)
+        self._layout = _layout(prior.basis, axes)
+        mass_like = len(axes) > 1 and 4 * prior.beta >= 2 ** max(level) and prior.basis == HATS
+        self._solver = make_solver(solver, self._layout.pattern, team, mass_like)
 
     def factor(self, stencil: Floats) -> None:
-        self._solver.factor(stencil[self._places])
+        entries, signs = stencil.take(self._layout.places), self._layout.entry_signs
+        self._solver.factor(entries if signs is None else entries * signs)
 
     def solve(self, load: Floats) -> Floats:
-        """From integrals against every node's hat, to values at every node."""
-        right_side = np.bincount(self._unknowns, load, self._size + 1)
-        right_side[:-1] = self._solver.solve(right_side[:-1])
-        right_side[-1] = 0
-        return right_side[self._unknowns]
+        """From integrals against every function of the grid, to all their coefficients."""
+        unknowns, signs = self._layout.unknowns, self._layout.signs
+        return self._solver.solve(np.bincount(unknowns, load * signs))[unknowns] * signs
 
 
 class GridSpace:
@@ -62,14 +77,20 @@ class GridSpace:
         self, level: Level, load: Floats, prior: Prior, rule: Rule, solver: str, pool: Pool
     ) -> None:
         self.level, self.load, self.pool = level, load, pool
-        self.grids = Grids([level])
-        self._shape = node_shape(level)
-        self._stencil = prior.stencil(level)
-        self._prior = multiplier(self._shape, self._stencil)
+        self.grids = Grids([level], prior.basis)
+        self._shape = prior.basis.shape(level)
         self._system = GridSystem(level, prior, solver, pool)
         self._has_constant = all(prior.ends[axis] != "zero" for axis in active_axes(level))
-        self._prior_of_one = self.prior(np.ones(len(load)))
         self.rule = rule.share(self.pool.rank, self.pool.size)
+        self.set_prior(prior)
+
+    def set_prior(self, prior: Prior) -> None:
+        """Another strength, β or order. The linear solver keeps its analysis of the matrix."""
+        self._prior, self._stencil = prior, prior.stencil(self.level)
+        # Only M sees a constant, and the product with K would round to more than that.
+        self._prior_of_one = replace(prior, beta=math.inf).times(
+            self.level, np.ones(len(self.load))
+        )
 
     def _slab(self, values: Floats) -> Floats:
         return values.reshape(self._shape[0], -1)[self.rule.rows].reshape(-1)
@@ -81,7 +102,7 @@ class GridSpace:
         return self.rule.evaluate(self.grids, self._slab(coefficients))
 
     def prior(self, coefficients: Floats) -> Floats:
-        return self._prior(coefficients)
+        return self._prior.times(self.level, coefficients)
 
     def moments(self, masses: Floats) -> Floats:
         moments = np.zeros(len(self.load))
@@ -90,7 +111,7 @@ class GridSpace:
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
         """H = B − m mᵀ with B = R + S sparse, by the Sherman–Morrison formula."""
-        stencil = self.pool.sum(self.rule.stencil(self.level, at.masses))
+        stencil = self.rule.stencil(self.grids.basis, self.level, at.masses, self.pool)
         self._system.factor(self._stencil + stencil)
         step = self._system.solve(-gradient)
         if not self._has_constant:
@@ -104,5 +125,4 @@ class GridSpace:
 
     def duality_gap(self, gradient: Floats) -> float:
         """½ gᵀR⁻¹g."""
-        self._system.factor(self._stencil)
-        return float(gradient @ self._system.solve(gradient)) / 2
+        return squared_dual_norm(self._prior, self.level, gradient) / 2

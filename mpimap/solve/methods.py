@@ -8,24 +8,20 @@ from mpimap.arrays import Floats
 from mpimap.backends.journal import Journal
 from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
-from mpimap.grids.levels import Level, bounding, combination_coefficients
-from mpimap.grids.sparse_basis import SparseBasis, Synthesis
-from mpimap.quadrature.cell_rule import CellRule
-from mpimap.quadrature.rule import Rule
+from mpimap.grids.levels import combination_coefficients
 from mpimap.solve.combination import Members
 from mpimap.solve.components import solve_components, solve_grid
 from mpimap.solve.newton import Minimum, Progress
 from mpimap.solve.objective import Space, checked, evaluate, gradient
 from mpimap.solve.opticom import opticom, opticom_iteration
 from mpimap.solve.problem import Component, Problem, Solution
-from mpimap.solve.sparse_space import SparseSpace
+from mpimap.solve.sum_space import SumSpace
 
 _START_TOLERANCE = 1e-5
 
 
 def solve(
     problem: Problem,
-    levels: list[Level],
     method: str,
     group_size: int,
     journal: Journal,
@@ -36,11 +32,11 @@ def solve(
     """Collective. `solved` and `progress` are a checkpoint's components and last Newton solve."""
     if method == "full":
         with journal.phase("components", "solving the full grid"):
-            only, space, found = solve_grid(problem, levels[0], pool, 0, progress)
+            only, space, found = solve_grid(problem, problem.scheme.levels[0], pool, 0, progress)
             return _solution(space, found, [only], np.ones(1))
     components = []
     if method != "linear":
-        wanted = list(combination_coefficients(levels))
+        wanted = list(combination_coefficients(problem.scheme.levels))
         # The last half of their steps only lower u where it has no mass, and `sparse` redoes that.
         tolerance = max(problem.tolerance, _START_TOLERANCE if method == "sparse" else 0)
         with journal.phase("components", f"solving the component grids ({len(wanted)})"):
@@ -48,26 +44,23 @@ def solve(
                 replace(problem, tolerance=tolerance), wanted, group_size, pool, solved
             )
     with journal.phase("combine", f"combining them by the method {method}"):
-        return combine(problem, levels, components, method, pool, progress)
+        return combine(problem, components, method, pool, progress)
 
 
 def combine(
     problem: Problem,
-    levels: list[Level],
     components: list[Component],
     method: str,
     pool: Pool,
     progress: Memo[Progress | None] | None = None,
 ) -> Solution:
     """Any method but `full`, from the solved components. Collective."""
-    basis, progress = SparseBasis(levels, problem.prior), progress or Memo(None)
-    rule: Rule = problem.sampled or CellRule.under(problem.prior.strength, bounding(levels))
-    load = Synthesis(basis, problem.grids).tested(problem.loads)
-    whole = SparseSpace(basis, load, rule, problem.solver, pool)
+    scheme, progress = problem.scheme, progress or Memo(None)
+    whole = scheme.space(problem.grids, problem.loads, problem.quadrature, problem.solver, pool)
     if method == "linear":
         linear = Minimum(evaluate(whole, _linearised(whole)), 0, converged=True)
         return _solution(whole, linear, [], np.empty(0), minimises=False)
-    members = Members.of(basis, components)
+    members = Members.of(whole, components)
     if method == "sparse":
         found, coefficients = opticom_iteration(whole, members, problem.tolerance, progress)
         return _solution(whole, found, components, coefficients)
@@ -96,9 +89,9 @@ def _solution(
     return Solution(space.grids, values, *results, components, coefficients.tolist())
 
 
-def _linearised(space: SparseSpace) -> Floats:
+def _linearised(space: SumSpace) -> Floats:
     """With A(u) replaced by its expansion to second order, one exact Newton step from 0 ends."""
-    at = evaluate(space, np.zeros(space.basis.size))
+    at = evaluate(space, np.zeros(len(space.load)))
     moments = space.moments(at.masses)
     space.forcing = 1e-20
     return space.newton_step(at, moments, gradient(space, at, moments))

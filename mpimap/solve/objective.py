@@ -1,11 +1,11 @@
 """The objective j(u) = ½‖u‖² + log ∫ e^u dμ − load · u, over any space."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.errors import ConvergenceError
+from mpimap.errors import SteepnessError
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.rule import Rule
 
@@ -26,7 +26,7 @@ class Space(Protocol):
     def prior(self, coefficients: Floats) -> Floats:
         """R times the coefficients."""
 
-    def moments(self, masses: Floats) -> Floats:
+    def moments(self, masses: Any) -> Floats:
         """Σ mass · basis function. Collective."""
 
     def newton_step(self, at: "Iterate", moments: Floats, gradient: Floats) -> Floats:
@@ -42,7 +42,7 @@ class Space(Protocol):
 class Iterate:
     coefficients: Floats
     exponent: Floats  # as the space gives it
-    masses: Floats  # as the rule weighs them
+    masses: Any  # as the rule weighs them
     log_normaliser: float
     objective: float
 
@@ -68,7 +68,7 @@ def checked(space: Space, at: Iterate) -> tuple[Iterate, float | None]:
         return at, None
     shift = log_normaliser - at.log_normaliser
     if not abs(shift) < _MOST_DISAGREEMENT:
-        raise ConvergenceError(
+        raise SteepnessError(
             f"two quadrature rules disagree by {abs(shift):.1e} on the normaliser: "
             "the density is too steep for its grid; try a larger alpha"
         )

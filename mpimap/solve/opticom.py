@@ -10,13 +10,13 @@ from mpimap.solve.combination import Members
 from mpimap.solve.newton import Minimum, Progress, newton
 from mpimap.solve.objective import Iterate, evaluate
 from mpimap.solve.span_space import SpanSpace
-from mpimap.solve.sparse_space import SparseSpace
+from mpimap.solve.sum_space import SumSpace
 
 _START_TOLERANCE = 1e-2
 
 
 def opticom(
-    whole: SparseSpace,
+    whole: SumSpace,
     members: Members,
     tolerance: float,
     memo: Memo[Progress | None],
@@ -48,7 +48,7 @@ def opticom(
 
 
 def opticom_iteration(
-    whole: SparseSpace, members: Members, tolerance: float, memo: Memo[Progress | None]
+    whole: SumSpace, members: Members, tolerance: float, memo: Memo[Progress | None]
 ) -> tuple[Minimum, Floats]:
     """The minimiser over the sum of the component spaces. Collective.
 

@@ -1,23 +1,23 @@
 """Opticom's space."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.grids.scattered import Grids
-from mpimap.grids.sparse_basis import Synthesis
 from mpimap.quadrature.rule import SampledRule
 from mpimap.solve.objective import Iterate
-from mpimap.solve.sparse_space import SparseSpace
+from mpimap.solve.sum_space import SumSpace
 
 _BLOCK = 2**13  # points at which all members of a span are tabulated at once
 
 
 class SpanSpace:
-    """The span of given members of a sparse space, which may be dependent."""
+    """The span of given members of a sum of spaces, which may be dependent."""
 
-    def __init__(self, whole: SparseSpace, members: Floats) -> None:
+    def __init__(self, whole: SumSpace, members: Floats) -> None:
         self.whole, self.pool, self.grids = whole, whole.pool, whole.grids
         lengths = np.maximum(np.linalg.norm(members, axis=1), 1e-150)
         unit = members / lengths[:, None]
@@ -26,7 +26,9 @@ class SpanSpace:
         # Rows of `mixing` combine the members into an orthonormal set.
         self.mixing = (vectors[:, kept] / np.sqrt(spectrum[kept])).T / lengths
         self._members, self.frame = members, self.mixing @ members
-        self._gram = self.frame @ self.frame.T
+        self._prior = np.reshape(
+            [self.frame @ whole.prior(row) for row in self.frame], (kept.sum(),) * 2
+        )
         self.load = self.frame @ whole.load
         self.rule = whole.rule
 
@@ -37,17 +39,17 @@ class SpanSpace:
         return self.whole.exponent(coefficients @ self.frame)
 
     def prior(self, coefficients: Floats) -> Floats:
-        return self.whole.strength * self._gram @ coefficients
+        return self._prior @ coefficients
 
-    def moments(self, masses: Floats) -> Floats:
+    def moments(self, masses: Any) -> Floats:
         return self.frame @ self.whole.moments(masses)
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
         hessian = self.pool.sum(self._second_moments(at.masses)) - np.outer(moments, moments)
-        return np.linalg.solve(hessian + self.whole.strength * self._gram, -gradient)
+        return np.linalg.solve(hessian + self._prior, -gradient)
 
-    def _second_moments(self, masses: Floats) -> Floats:
-        total = np.zeros_like(self._gram)
+    def _second_moments(self, masses: Any) -> Floats:
+        total = np.zeros_like(self._prior)
         if not isinstance(self.rule, SampledRule):
             multiply = self.rule.second_moments(self.whole.carriers, masses)
             for k, member in enumerate(self._nodal):
@@ -72,14 +74,14 @@ class SpanSpace:
 
     @cached_property
     def _pieces(self) -> list[tuple[Grids, Floats]]:
-        """Each member's values, on the first grid and those others where it is not zero."""
-        synthesis, pieces = Synthesis(self.whole.basis, self.grids), []
+        """Each member's values, on the grids where it is not zero."""
+        pieces = []
         for member in self._members:
-            parts = self.grids.split(synthesis.values(member))
-            own = [k for k, part in enumerate(parts) if k == 0 or part.any()]
-            grids = Grids([self.grids.levels[k] for k in own])
+            parts = self.grids.split(self.whole.values(member, self.grids))
+            own = [k for k, part in enumerate(parts) if part.any()] or [0]
+            grids = Grids([self.grids.levels[k] for k in own], self.grids.basis)
             pieces.append((grids, np.hstack([parts[k] for k in own])))
         return pieces
 
     def duality_gap(self, gradient: Floats) -> float:
-        return float(gradient @ np.linalg.solve(self._gram, gradient)) / (2 * self.whole.strength)
+        return float(gradient @ np.linalg.solve(self._prior, gradient)) / 2

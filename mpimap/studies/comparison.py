@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,16 +15,18 @@ from mpimap.data.domain import Domain
 from mpimap.errors import InputError
 from mpimap.fit.budget import scheme
 from mpimap.fit.plan import Plan, make_plan
-from mpimap.fit.problem import finish, pose, whole_loads
+from mpimap.fit.problem import finish, problems, whole_loads
+from mpimap.grids.basis import BASES
 from mpimap.grids.levels import Level, combination_coefficients, maximal
 from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.model.model import Model
-from mpimap.quadrature.cell_rule import cell_rule_fits
+from mpimap.quadrature.choice import exactly_integrable
 from mpimap.settings import Settings
 from mpimap.solve.components import solve_components
 from mpimap.solve.methods import combine, solve
 from mpimap.solve.problem import Problem, Solution
+from mpimap.solve.schemes import OnePrior
 
 METHODS = ("full", "best_component", "combination", "opticom", "sparse")
 
@@ -78,13 +81,25 @@ def compare(
         with journal.phase("bin", "binning the rows"):
             loads, tally = whole_loads(source, binned, settings, pool)
         rows, grids = tally.prior_rows(source), binned.grids
-        prior = pose(plan, loads, rows, settings, solver, Journal(), pool).prior
+        posed = partial(
+            problems,
+            prior_rows=rows,
+            settings=settings,
+            solver=solver,
+            journal=Journal(),
+            pool=pool,
+        )
+        prior = next(posed(plan, loads)).scheme.prior
 
         def contest(finest: list[Level]) -> _Contest:
             own = replace(plan, levels=finest)
             own_loads = np.hstack([grids.load_on(loads, level) for level in finest])
-            problem = pose(own, own_loads, rows, settings, solver, Journal(), pool)
-            return _Contest(own, replace(problem, grids=Grids(finest), prior=prior), settings, pool)
+            problem = replace(
+                next(posed(own, own_loads)),
+                scheme=OnePrior(finest, prior),
+                grids=Grids(finest, plan.basis),
+            )
+            return _Contest(own, problem, settings, pool)
 
         contest(scheme(d, 1, settings, base)[:1]).warm_up()
         entries = []
@@ -109,7 +124,7 @@ def _oversize(dimension: int, levels: range, settings: Settings) -> dict[int, st
             refusals[level] = str(error)
             continue
         # Such a grid would fit the noise of a sampled rule, and be no yardstick.
-        if not cell_rule_fits(grid, settings.memory):
+        if not exactly_integrable(Grids([grid], BASES[settings.basis_degree]), settings.memory):
             refusals[level] = "it has too many cells to be integrated accurately"
     return refusals
 
@@ -125,7 +140,7 @@ class _Contest:
 
     def warm_up(self) -> None:
         """So that loading the kernels is not charged to whichever method comes first."""
-        solve(self.problem, self.plan.levels, "sparse", 1, Journal(), self.pool)
+        solve(self.problem, "sparse", 1, Journal(), self.pool)
 
     def full(self, level: int) -> Entry:
         began = time.perf_counter()
@@ -141,12 +156,13 @@ class _Contest:
         yield self._entry(level, "best_component", self._alone(best.level), shared)
         for method in METHODS[2:]:
             began = time.perf_counter()
-            solution = combine(self.problem, self.plan.levels, components, method, self.pool)
+            solution = combine(self.problem, components, method, self.pool)
             yield self._entry(level, method, solution, shared + time.perf_counter() - began)
 
     def _alone(self, grid: Level) -> Solution:
         """One grid's solution, with its normaliser checked."""
-        return solve(self.problem, [grid], "full", 1, Journal(), self.pool)
+        problem = replace(self.problem, scheme=OnePrior([grid], self.problem.scheme.prior))
+        return solve(problem, "full", 1, Journal(), self.pool)
 
     def _entry(self, level: int, method: str, solution: Solution, seconds: float) -> Entry:
         # There are many solutions to normalise, and each one's error is reported.

@@ -9,8 +9,8 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.sobol import even_points
 from mpimap.errors import InputError
+from mpimap.grids.gauss import gauss_points
 from mpimap.measures.columns import Column
-from mpimap.quadrature.gauss import gauss_points
 from mpimap.queries.density import Density
 
 Pdf = Density | Callable[[Floats], Any]  # a function takes (count, dimension) rows

@@ -7,6 +7,8 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
+from mpimap.grids.basis import HATS
+from mpimap.grids.prior import Prior
 from mpimap.grids.reproducing import squared_dual_norm
 from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import Column
@@ -44,7 +46,7 @@ def distances(
     rules: Sequence[GaussRule | SobolRule] = cubature.sobol_rules(d, 32)
     if d <= cubature.MOST_GAUSS_AXES:
         # A projection's error is orthogonal to its own grid, so only a finer one sees it.
-        finest = max((int(density.model.levels.max()) for density in densities), default=0)
+        finest = max((int(density.model.grids.table.max()) for density in densities), default=0)
         rules = cubature.gauss_rules(d, min(finest + 1, cubature.finest_gauss_level(d) - 1))
     norms = _norms(first, second, columns, rules[0], beta, boundary)
     for rule in rules[1:]:
@@ -83,7 +85,7 @@ def _norms(
     beta: float,
     boundary: str,
 ) -> Floats:
-    grids = Grids([(rule.level,) * len(columns)]) if isinstance(rule, GaussRule) else None
+    grids = Grids([(rule.level,) * len(columns)], HATS) if isinstance(rule, GaussRule) else None
     load = np.zeros(grids.size if grids else 0)
     l1 = squared_l2 = 0.0
     for unit, weights in rule.blocks():
@@ -96,7 +98,8 @@ def _norms(
     squared_dual = np.nan
     if grids:
         ends = tuple("periodic" if column.periodic else boundary for column in columns)
+        prior = Prior.of(1, beta, 1, ends)
         levels = grids.levels[0], tuple(entry - 1 for entry in grids.levels[0])
-        fine, coarse = (squared_dual_norm(k, grids.load_on(load, k), beta, ends) for k in levels)
+        fine, coarse = (squared_dual_norm(prior, k, grids.load_on(load, k)) for k in levels)
         squared_dual = max(fine + (fine - coarse) / 3, 0)  # a grid's kernel errs by O(h²)
     return np.array([l1, np.sqrt(squared_l2), np.sqrt(squared_dual)])

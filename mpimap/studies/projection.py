@@ -16,12 +16,14 @@ from mpimap.fit.plan import ends_of
 from mpimap.fit.problem import finish
 from mpimap.grids.prior import Prior
 from mpimap.model.report import Report
+from mpimap.quadrature.choice import OnCells, OnPoints
 from mpimap.quadrature.rule import SampledRule
 from mpimap.queries.density import Density
 from mpimap.settings import Settings
 from mpimap.solve.methods import solve
 from mpimap.solve.newton import TIGHT
 from mpimap.solve.problem import Problem
+from mpimap.solve.schemes import OnePrior
 from mpimap.studies.box import moments, plan_on_box
 from mpimap.studies.cubature import Pdf, SobolRule
 
@@ -65,9 +67,12 @@ def project(
         points, weights = map(np.hstack, zip(*known.rule.blocks(), strict=True))
         sampled = SampledRule(np.ascontiguousarray(points), np.log(weights))
     prior = Prior(_VANISHING_STRENGTH, 2.0**level, ends_of(plan.domain, settings))
-    problem = Problem(plan.grids, known.loads, prior, sampled, not sampled, solver, memory, TIGHT)
+    quadrature = OnPoints(sampled) if sampled else OnCells(prior.strength, memory)
+    problem = Problem(
+        OnePrior(plan.levels, prior), plan.grids, known.loads, quadrature, solver, TIGHT
+    )
     with one_thread(solver):
-        solution = solve(problem, plan.levels, method, 1, journal, pool)
+        solution = solve(problem, method, 1, journal, pool)
         model = finish(plan, solution, settings, journal, pool)
     objective = solution.objective_with(model.log_normaliser)
     report: Report = {

@@ -90,7 +90,7 @@ def test_a_finished_checkpoint_leaves_nothing_to_read_or_solve(saved, monkeypatc
     for name in (
         "mpimap.io.readers.FileSource.chunks",
         "mpimap.solve.grid_space.GridSpace.newton_step",
-        "mpimap.solve.sparse_space.SparseSpace.newton_step",
+        "mpimap.solve.sum_space.SumSpace.newton_step",
     ):
         monkeypatch.delattr(name)
     assert answer(fit_on(Pool(), f"{QUICK} --solver scipy")) == pytest.approx(expected, abs=1e-10)

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal, stats
 
 from mpimap import ConvergenceError, InputError, MAPDensity
-from mpimap.fit import problem as pose
+from mpimap.fit import problem
 
 
 def fit(rows, weights=None, **options):
@@ -302,6 +302,6 @@ def test_light_rows_of_a_long_biased_run_still_show_its_barrier():
 
 
 def test_a_fit_that_exploits_its_quadrature_is_not_returned(monkeypatch):
-    monkeypatch.setattr(pose, "power_of_two", lambda *_: 64)
+    monkeypatch.setattr(problem, "power_of_two", lambda *_: 64)
     with pytest.raises(ConvergenceError, match="quadrature is too coarse"):
         fit(normal(300, 1), base="mixture", level=7, alpha=1e-4, beta=100)

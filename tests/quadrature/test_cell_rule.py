@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, roots_legendre
 
 from mpimap.backends.pool import Pool
-from mpimap.grids.levels import node_count, node_shape
+from mpimap.grids.basis import HATS
 from mpimap.grids.scattered import Grids, bin_stencil
 from mpimap.quadrature.cell_rule import CellRule
 
@@ -24,7 +24,7 @@ def dense_rule(level, order):
 @pytest.mark.parametrize("slopes", [(1e-9,), (3000,), (0.1, -30), (200, 3000, -5), (1, 2, 3, -40)])
 def test_a_tilted_plane(slopes):
     level = (2, 1, 3, 1)[: len(slopes)]
-    lines = [s * np.linspace(0, 1, n) for s, n in zip(slopes, node_shape(level), strict=True)]
+    lines = [s * np.linspace(0, 1, n) for s, n in zip(slopes, HATS.shape(level), strict=True)]
     exact = sum(max(s, 0) + np.log(-np.expm1(-abs(s)) / abs(s)) for s in slopes)
     found = CellRule(level).weigh(reduce(np.add.outer, lines).ravel(), Pool())[1]
     assert found == pytest.approx(exact, abs=1e-6)
@@ -33,13 +33,13 @@ def test_a_tilted_plane(slopes):
 @pytest.mark.parametrize("height", [0.01, 1, 10, 100])
 @pytest.mark.parametrize(("level", "order"), [((3,), 100), ((2, 3), 100), ((1, 1, 1), 50)])
 def test_a_rough_exponent(level, order, height):
-    u = height * np.random.default_rng(0).normal(size=node_count(level))
+    u = height * np.random.default_rng(0).normal(size=HATS.count(level))
     points, weights = dense_rule(level, order)
-    logs = Grids([level]).evaluate(u, points) + np.log(weights)
+    logs = Grids([level], HATS).evaluate(u, points) + np.log(weights)
     rule = CellRule(level)
     masses, log_normaliser = rule.weigh(u, Pool())
     assert log_normaliser == pytest.approx(logsumexp(logs), abs=1e-6)
     assert rule.finer_log_integral(u, Pool()) == pytest.approx(logsumexp(logs), abs=1e-8)
     for coarser in (level, (1,) * len(level), (1,) + (0,) * (len(level) - 1)):
-        expected = bin_stencil(coarser, points, np.exp(logs - logsumexp(logs)))
-        assert_allclose(rule.stencil(coarser, masses), expected, atol=2e-5)
+        expected = bin_stencil(HATS, coarser, points, np.exp(logs - logsumexp(logs)))
+        assert_allclose(rule.stencil(HATS, coarser, masses, Pool()), expected, atol=2e-5)

@@ -12,14 +12,17 @@ from scipy.special import logsumexp
 
 from mpimap import ConvergenceError
 from mpimap.backends.pool import Pool
+from mpimap.grids.basis import HATS
 from mpimap.grids.levels import combination_coefficients, regular_scheme
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
+from mpimap.quadrature.choice import OnPoints
 from mpimap.quadrature.rule import SampledRule
 from mpimap.solve import newton
 from mpimap.solve.components import solve_components
 from mpimap.solve.methods import combine
 from mpimap.solve.problem import Problem
+from mpimap.solve.schemes import OnePrior
 
 METHODS = ["full", "combination", "opticom", "sparse"]
 SOLVERS = ["scipy", *["petsc"] * bool(find_spec("petsc4py"))]
@@ -65,11 +68,12 @@ def test_a_rule_of_scattered_points_gives_the_same_solution(method):
     points, weights = naive.gauss((level, level), 13)  # more points than one block
     rule = SampledRule(np.ascontiguousarray(points.T), np.log(weights))
     levels = regular_scheme(2, level)
-    loads = Grids(levels).bin(rows.T, np.full(len(rows), 1 / len(rows)))
+    grids = Grids(levels, HATS)
+    loads = grids.bin(rows.T, np.full(len(rows), 1 / len(rows)))
     prior = Prior.of(alpha, beta, len(rows), ends)
-    problem = Problem(Grids(levels), loads, prior, rule, False, "scipy", 1.0, newton.TIGHT)
+    problem = Problem(OnePrior(levels, prior), grids, loads, OnPoints(rule), "scipy", newton.TIGHT)
     components = solve_components(problem, list(combination_coefficients(levels)), 1, Pool())
-    solution = combine(problem, levels, components, method, Pool())
+    solution = combine(problem, components, method, Pool())
     assert solution.objective == pytest.approx(dense_answer(ends, method)[0], abs=1e-8)
     assert solution.steps < 10  # a wrong Hessian would still converge, but slowly
 

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 
 import mpimap
 from mpimap import InputError
+from mpimap.grids.prior import Prior
 from mpimap.grids.reproducing import axis_inverse
 from mpimap.solve import components, opticom
 from mpimap.solve.objective import evaluate
@@ -60,7 +61,9 @@ def test_the_grid_kernel_converges_to_the_closed_form_with_order_two(end):
     errors = []
     for level in (4, 5, 6):
         hats = naive.hats(level, x)
-        errors.append(np.abs(hats @ axis_inverse(level, 3.0, end)(hats.T) - exact).max())
+        errors.append(
+            np.abs(hats @ axis_inverse(Prior(1, 3.0, ()), level, end)(hats.T) / 9 - exact).max()
+        )
     assert_allclose(np.divide(errors[:-1], errors[1:]), 4, rtol=0.01)
 
 

@@ -4,13 +4,14 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from mpimap.grids.levels import node_count
+from mpimap.grids.basis import Basis
 from mpimap.io.readers.table import listing
 from mpimap.model.report import ComponentReport, HeldOut, Report
 from mpimap.queries.density import Density
 
 _BASES = {
     "uniform": "uniform on the box",
+    "box": "even over the rows' range, with long tails drawn in",
     "marginals": "the product of the columns' own densities",
     "mixture": "a mixture of Student t densities",
 }
@@ -120,13 +121,13 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
     yield "time", f"{seconds['total']:.2f} s on {ranks}, solver {report['solver']}: {phases}"
 
 
-def _component_table(components: list[ComponentReport]) -> Iterator[str]:
+def _component_table(components: list[ComponentReport], basis: Basis) -> Iterator[str]:
     yield f"{_count(len(components), 'component grid')}; level l has 2^l cells along its column"
     table = [("levels", "nodes", "coefficient", "objective", "steps", "rank", "seconds")]
     table += [
         (
             " ".join(map(str, c["levels"])),
-            f"{node_count(tuple(c['levels'])):,}",
+            f"{basis.count(tuple(c['levels'])):,}",
             f"{c['coefficient']:.4f}",
             f"{c['objective']:.6f}",
             str(c["steps"]),
@@ -148,5 +149,5 @@ def explanation(density: Density) -> str:
         for topic, text in _facts(density)
     ]
     if components := density.report.get("components"):
-        lines += ["", *_component_table(components)]
+        lines += ["", *_component_table(components, density.model.grids.basis)]
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from mpimap import __version__
 from mpimap.errors import InputError
-from mpimap.settings import CHOICES, Settings
+from mpimap.settings import CHOICES, DEGREES, Settings
 
 _NEGATIVE = re.compile(r"-(\.?\d|pi\b|inf\b)", re.IGNORECASE)
 
@@ -74,6 +74,7 @@ def add_fit_options(parser: argparse.ArgumentParser, one_method: bool = True) ->
             add(f"--{name}", type=str.lower, choices=choices, default=getattr(Settings, name))
     if one_method:
         add("--level", type=int, metavar="N", help="the level of the combination scheme")
+    add("--degree", type=int, choices=DEGREES, help="hats or cubic splines")
     add("--alpha", type=float, metavar="A", help="the prior's weight")
     add("--beta", type=float, metavar="B", help="the prior's inverse length")
     add("--seed", type=int, default=Settings.seed, metavar="S")

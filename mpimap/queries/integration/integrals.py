@@ -5,13 +5,18 @@ from functools import cached_property
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.grids.basis import HATS
 from mpimap.measures.columns import as_points, inside
+from mpimap.measures.measure import UniformOnCube
+from mpimap.quadrature.choice import mesh_fits
 from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.marginal import Integral, sampled_integral
 from mpimap.queries.integration.replicates import Estimate
 from mpimap.queries.integration.sampler import Proposal, Sampler
 from mpimap.queries.integration.tensor import Envelope, TensorIntegral, node_total
+from mpimap.queries.integration.thin import ThinDraws, ThinIntegral
 from mpimap.queries.view import Box, View
+from mpimap.settings import Settings
 
 _TENSOR_NODES = (3e5, 5e3, 3e2)  # the most that beat sampling, for 0, 1 and more kept axes
 _UNGUIDED_NODES = 2e7
@@ -23,7 +28,16 @@ class Integrals:
     def __init__(self, view: View) -> None:
         self.view = view
 
+    @cached_property
+    def _thin(self) -> bool:
+        """Whether elimination serves. A model that has a guide was not made for it."""
+        model = self.view.model
+        unguided = isinstance(model.base, UniformOnCube) and model.guide is None
+        return unguided and mesh_fits(model.grids.levels, Settings.memory)
+
     def _by_cells(self, axes: list[int]) -> bool:
+        if self.view.model.grids.basis != HATS:
+            return False
         most = _TENSOR_NODES[min(len(self.view.free) - len(axes), 2)]
         nodes = node_total(self.view, axes)
         if (
@@ -39,7 +53,18 @@ class Integrals:
 
     @cached_property
     def proposal(self) -> Proposal:
-        return Envelope(self.view) if self._by_cells(self.view.free) else self.importance
+        if self._by_cells(self.view.free):
+            return Envelope(self.view)
+        return ThinDraws(self.view, {}) if self._thin else self.importance
+
+    def proposal_in(self, box: Box) -> Proposal:
+        """Its draws lie in the box, and their first axes are the box's."""
+        if self._thin:
+            return ThinDraws(self.view.keeping(list(box)), box)
+        return BoxImportance(self.view, self.importance.source, box)
+
+    def _exact(self, axes: list[int]) -> type[TensorIntegral | ThinIntegral] | None:
+        return TensorIntegral if self._by_cells(axes) else ThinIntegral if self._thin else None
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -48,8 +73,8 @@ class Integrals:
     def log_mass(self, box: Box, goal: float) -> Estimate:
         """The joint model's integral over a box on the free axes, at the given values."""
         view, nowhere = self.view, np.empty((0, 1))
-        if self._by_cells(view.free):
-            integral = TensorIntegral(view.keeping([]), box, nowhere, 1e-6)
+        if exact := self._exact(view.free):
+            integral = exact(view.keeping([]), box, nowhere, 1e-6)
             return Estimate(float(integral(nowhere)[0]), integral.error)
         return BoxImportance(view, self.importance.source, box).log_mass(goal)
 
@@ -68,8 +93,8 @@ class Integrals:
         points, logs = self.proposal.draw(rng.random((len(view.free) + 1, 32 * _TRIAL_POINTS)))
         likely = np.argsort(logs + rng.gumbel(size=len(logs)))[-_TRIAL_POINTS:]
         trial = points[: len(view.kept), likely]
-        if self._by_cells(view.hidden):
-            integral = TensorIntegral(view, {}, trial[:, ::4], 1e-5)
+        if exact := self._exact(view.hidden):
+            integral = exact(view, {}, trial[:, ::4], 1e-5)
             return integral, integral.error
         return sampled_integral(self.importance, trial)
 

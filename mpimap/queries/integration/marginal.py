@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.grids.basis import HATS
 from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import Column
 from mpimap.queries.integration.importance import Importance
@@ -45,13 +46,16 @@ class _Table:
         view = self._view = importance.view
         model, known = view.model, [*view.given, *view.kept]
         self._base, parts = model.base.select(known), model.grids.split(model.values)
-        coupled = model.levels[:, view.hidden].any(1)
+        coupled = model.grids.table[:, view.hidden].any(1)
         # Sorted, since a grid's values are laid out in the joint model's order of axes.
         self._exact = [
-            (Grids([tuple(model.levels[k, sorted(known)].tolist())]), parts[k])
+            (
+                Grids([tuple(model.grids.table[k, sorted(known)].tolist())], model.grids.basis),
+                parts[k],
+            )
             for k in np.flatnonzero(~coupled)
         ]
-        finest = model.levels[coupled][:, view.kept].max(0, initial=0)
+        finest = model.grids.table[coupled][:, view.kept].max(0, initial=0)
         levels = np.clip(finest + 1, *_TABLE_LEVELS[len(view.kept)]).tolist()
         axes = [_table_nodes(*axis) for axis in zip(view.columns, levels, strict=True)]
         lines = [column.from_unit(nodes) for column, nodes in zip(view.columns, axes, strict=True)]
@@ -65,7 +69,7 @@ class _Table:
                 seam = np.moveaxis(rest, place, 0)
                 seam[-1] = seam[0]
         # The uneven nodes are numbered, and their numbers are places on an even grid.
-        self._grid = Grids([tuple(level + 1 for level in levels)])
+        self._grid = Grids([tuple(level + 1 for level in levels)], HATS)
         cells = [2 ** (level + 1) for level in levels]
         self._places = [(t, np.arange(len(t)) / k) for t, k in zip(axes, cells, strict=True)]
         padding = [(0, k + 1 - len(t)) for t, k in zip(axes, cells, strict=True)]

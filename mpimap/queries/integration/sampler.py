@@ -6,8 +6,9 @@ from mpimap.arrays import Floats
 from mpimap.errors import ConvergenceError
 from mpimap.queries.integration.importance import Importance
 from mpimap.queries.integration.tensor import Envelope
+from mpimap.queries.integration.thin import ThinDraws
 
-Proposal = Importance | Envelope
+Proposal = Importance | Envelope | ThinDraws
 
 _BLOCK = 2**14
 _EXCESS = np.array([1e-3, 1e-2])  # the mass above the ceiling: as a rule, and to accept half
@@ -66,7 +67,7 @@ class Sampler:
 
     def _log_excess(self, points: Floats) -> Floats:
         """log (f − ceiling · proposal), up to a constant."""
-        assert isinstance(self._proposal, Importance)  # nothing rises above an envelope
+        assert not isinstance(self._proposal, Envelope)  # nothing rises above an envelope
         view = self._proposal.view
         above = np.maximum(self._proposal.log_weights(points) - self._ceiling, 0)
         with np.errstate(divide="ignore"):

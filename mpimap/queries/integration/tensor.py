@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from mpimap.arrays import Floats, choose
+from mpimap.grids.gauss import unit_gauss
 from mpimap.grids.tensor import outer
 from mpimap.measures.measure import UniformOnCube
-from mpimap.quadrature.gauss import unit_gauss
 from mpimap.queries.view import Box, View
 
 _BLOCK = 2**18

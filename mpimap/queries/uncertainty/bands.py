@@ -11,7 +11,6 @@ from mpimap.measures.columns import as_points
 from mpimap.measures.measure import UniformOnCube
 from mpimap.model.evidence import Evidence
 from mpimap.queries import summaries
-from mpimap.queries.integration.importance import BoxImportance
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.uncertainty.posterior import Posterior, inflation
 from mpimap.queries.view import Box
@@ -70,9 +69,8 @@ class Uncertainty:
 
     def _in_boxes(self, boxes: Sequence[Box]) -> tuple[Floats, Floats]:
         """Points of the limited axes, and weights that sum to 1."""
-        view, source = self._integrals.view, self._integrals.importance.source
-        uniforms = even_points(len(view.free) + 1, _BLOCK, 0)
-        drawn = [BoxImportance(view, source, box).draw(uniforms) for box in boxes]
+        uniforms = even_points(len(self._integrals.view.free) + 1, _BLOCK, 0)
+        drawn = [self._integrals.proposal_in(box).draw(uniforms) for box in boxes]
         points, logs = map(np.hstack, zip(*drawn, strict=True))
         return summaries.normalised(points[: len(boxes[0])], logs)
 

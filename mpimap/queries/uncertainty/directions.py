@@ -3,16 +3,16 @@
 Each *direction* is a function, scaled so that its coefficient has a prior variance of 1 / rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints
-from mpimap.grids.levels import bounding, maximal, on_axes
-from mpimap.grids.prior import Prior, axis_size
-from mpimap.grids.tensor import outer, tabulate
+from mpimap.arrays import Floats
+from mpimap.grids.levels import Level, bounding, maximal, on_axes
+from mpimap.grids.prior import Prior
+from mpimap.grids.tensor import outer
 from mpimap.measures.columns import to_unit
 from mpimap.model.model import Model
 
@@ -23,19 +23,16 @@ _LEAST_VARIANCE = 0.01  # a direction with less prior variance changes no band
 
 
 class _GridDirections:
-    """The smoothest products of the prior's orthonormal functions that the grids hold."""
+    """The smoothest products of one prior's orthonormal functions that some grids hold."""
 
-    def __init__(self, table: Ints, prior: Prior, most: int) -> None:
-        d, levels = table.shape[1], list(map(tuple, np.minimum(table, _FINEST).tolist()))
-        if "zero" not in prior.ends:  # the search may have passed over a pair that matters
-            levels += [on_axes(d, pair, (_PAIR_LEVEL,) * 2) for pair in combinations(range(d), 2)]
+    def __init__(self, levels: list[Level], prior: Prior, most: int) -> None:
         self._finest = tuple(max(level, 1) for level in bounding(levels))
-        self._bases = [basis.values for basis in prior.bases(self._finest)]
-        self._scale = np.sqrt(_GRID_FREEDOM / prior.strength)
-        squares = [(values**2).mean(0) for values in self._bases]
+        self._basis, self._scale = prior.basis, np.sqrt(_GRID_FREEDOM / prior.strength)
+        self._functions = [axis.values for axis in prior.orthonormal(self._finest)]
+        squares = [(values**2).mean(0) for values in self._functions]
         variances: dict[tuple[int, ...], float] = {}
         for level in maximal(levels):
-            sizes = [axis_size(*axis) for axis in zip(level, prior.ends, strict=True)]
+            sizes = [prior.basis.dimension(*axis) for axis in zip(level, prior.ends, strict=True)]
             own = outer([square[:size] for square, size in zip(squares, sizes, strict=True)])
             best = np.argsort(-own)[:most]
             products = zip(*np.unravel_index(best, sizes), strict=True)
@@ -47,24 +44,37 @@ class _GridDirections:
     def __call__(self, unit: Floats) -> Floats:
         values = np.full((self._products.shape[1], unit.shape[1]), self._scale)
         for axis, own in enumerate(self._products):
-            along = tabulate(self._finest[axis], unit[axis]) @ self._bases[axis]
+            along = self._basis.tabulate(self._finest[axis], unit[axis]) @ self._functions[axis]
             values *= np.ascontiguousarray(along.T)[own]
         return values
+
+
+def _seen_on(axes: Sequence[int], priors: Mapping[Level, Prior]) -> dict[Prior, list[Level]]:
+    """The grids as these axes see them, by their priors."""
+    groups: dict[Prior, list[Level]] = {}
+    for level, prior in priors.items():
+        own = replace(prior, ends=tuple(prior.ends[axis] for axis in axes))
+        groups.setdefault(own, []).append(tuple(min(level[axis], _FINEST) for axis in axes))
+    groups = {prior: levels for prior, levels in groups.items() if any(map(any, levels))} or groups
+    strongest, d = max(groups, key=lambda prior: prior.strength), len(axes)
+    if "zero" not in strongest.ends:  # the search may have passed over a pair that matters
+        groups[strongest] += [
+            on_axes(d, pair, (_PAIR_LEVEL,) * 2) for pair in combinations(range(d), 2)
+        ]
+    return groups
 
 
 class Directions:
     """Those of the base's parameters, and those of u."""
 
-    def __init__(self, model: Model, axes: Sequence[int], prior: Prior) -> None:
+    def __init__(self, model: Model, axes: Sequence[int], priors: Mapping[Level, Prior]) -> None:
         self._base = model.base.select(axes)
         self._of_base = self._base.sensitivities(_MOST_OF_THE_BASE)
-        self._of_grids = _GridDirections(
-            model.levels[:, axes],
-            replace(prior, ends=tuple(prior.ends[axis] for axis in axes)),
-            _MOST - self._of_base.cost,
-        )
+        groups = _seen_on(axes, priors)
+        most = (_MOST - self._of_base.cost) // len(groups)
+        self._of_grids = [_GridDirections(levels, prior, most) for prior, levels in groups.items()]
 
     def __call__(self, points: Floats) -> Floats:
         """(directions, count)."""
         unit = to_unit(self._base.columns, points)[0]
-        return np.vstack([self._of_grids(unit), self._of_base.at(points)])
+        return np.vstack([*(own(unit) for own in self._of_grids), self._of_base.at(points)])

@@ -41,7 +41,7 @@ class Posterior:
     def __init__(self, integrals: Integrals, evidence: Evidence) -> None:
         view = self._view = integrals.view
         joint = View(view.model, (*view.given, *view.kept))
-        self._directions = Directions(view.model, joint.kept, evidence.prior)
+        self._directions = Directions(view.model, joint.kept, evidence.priors)
         points, weights = weighted_points(
             Integrals(joint) if view.given else integrals, _DRAWS, _EVENNESS
         )

@@ -1,0 +1,114 @@
+"""Which rule integrates which grids, against one base measure."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from mpimap.grids.basis import HATS
+from mpimap.grids.levels import Level, active_axes, bounding
+from mpimap.grids.scattered import Grids
+from mpimap.quadrature.cell_rule import CellRule, cell_rule_fits, cell_work
+from mpimap.quadrature.mesh_rule import ORDER, MeshRule, finer_order, mesh_entries
+from mpimap.quadrature.rule import Rule, SampledRule
+
+_BYTES_PER_ENTRY = 100  # of a mesh's tables: the masses, a trial step's, and those of the check
+_MOST_ENTRIES = 2**25
+_BINNED_LEVELS = {1: 9, 2: 7, 3: 5}  # the coarsest mesh onto which points are binned, by axes
+
+
+class Quadrature(Protocol):
+    def on_grid(self, grid: Grids) -> Rule:
+        """For a component grid alone."""
+
+    def on_sum(self, grids: Grids, merge: bool) -> Rule:
+        """For a sum of grids. If it may `merge` them, it can carry the sum on one finer grid."""
+
+
+def mesh_fits(levels: list[Level], memory: float, order: int = ORDER) -> bool:
+    return mesh_entries(levels, order) <= min(_MOST_ENTRIES, memory * 1e9 / _BYTES_PER_ENTRY)
+
+
+def exactly_integrable(grids: Grids, memory: float) -> bool:
+    """Under one prior and against the uniform measure: hats by cells, and cubics on a mesh."""
+    if grids.basis == HATS:
+        return cell_rule_fits(bounding(grids.levels), memory)
+    return mesh_fits(grids.levels, memory)
+
+
+def mesh_orders(levels: list[Level], memory: float) -> list[int]:
+    """The numbers of Gauss points to try in turn, until a solution passes its check."""
+    return [ORDER, *(order for order in (6, 9, 14, 24) if mesh_fits(levels, memory, order))]
+
+
+@dataclass(frozen=True)
+class OnCells:
+    """For hats against the uniform measure, with sampled points for what is too large."""
+
+    strength: float
+    memory: float
+    sampled: SampledRule | None = None  # None if a cell rule on the bounding grid serves
+
+    def on_grid(self, grid: Grids) -> Rule:
+        """A cell rule is exact, so it is preferred while it is no dearer."""
+        (level,) = grid.levels
+        if self.sampled:
+            cheap = cell_work(level) <= 30 * len(self.sampled.log_weights)
+            if not (cheap and cell_rule_fits(level, self.memory)):
+                return self.sampled
+        return CellRule.under(self.strength, level)
+
+    def on_sum(self, grids: Grids, merge: bool) -> Rule:
+        return self.sampled or CellRule.under(self.strength, bounding(grids.levels))
+
+
+@dataclass(frozen=True)
+class OnMesh:
+    """For any basis against the uniform measure, if `mesh_fits`."""
+
+    order: int = ORDER
+
+    @property
+    def finer(self) -> "OnMesh":
+        return OnMesh(finer_order(self.order))
+
+    def on_grid(self, grid: Grids) -> Rule:
+        return MeshRule.uniform(grid, self.order)
+
+    def on_sum(self, grids: Grids, merge: bool) -> Rule:
+        whole = bounding(grids.levels)
+        if merge and any(active_axes(level) == active_axes(whole) for level in grids.levels):
+            grids = Grids([whole], grids.basis)
+        return MeshRule.uniform(grids, self.order)
+
+
+@dataclass(frozen=True)
+class OnPoints:
+    """For any measure, from points that were drawn from it."""
+
+    sampled: SampledRule
+
+    def on_grid(self, grid: Grids) -> Rule:
+        return self.sampled
+
+    def on_sum(self, grids: Grids, merge: bool) -> Rule:
+        return self.sampled
+
+
+@dataclass(frozen=True)
+class OnBinnedPoints(OnPoints):
+    """A grid of few axes sees the points through a mesh with four nodes to a cell, or more.
+
+    Its Newton steps then cost the same however many points there are.
+    """
+
+    def on_grid(self, grid: Grids) -> Rule:
+        axes, (level,) = active_axes(grid.levels[0]), grid.levels
+        mesh = tuple(entry and max(entry + 2, _BINNED_LEVELS[len(axes)]) for entry in level)
+        peak = self.sampled.log_weights.max()
+        masses = Grids([mesh], HATS).bin(
+            self.sampled.points, np.exp(self.sampled.log_weights - peak)
+        )
+        logs = np.log(np.maximum(masses, 1e-100)).reshape(HATS.shape(mesh)) + peak
+        lines = {axis: np.linspace(0, 1, 2 ** mesh[axis] + 1) for axis in axes}
+        return MeshRule(grid, lines, [(tuple(axes), logs)])

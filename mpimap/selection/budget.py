@@ -1,0 +1,48 @@
+"""How fine a term's grid may be. It grows with the rows, so that the error goes on falling."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mpimap.data.sample import Sample
+from mpimap.grids.levels import Level
+from mpimap.settings import Settings
+
+_FINEST = {1: 11, 2: 8, 3: 5}  # by the number of a term's axes, so that its mesh stays small
+_SOLID = 8  # a cell in three dimensions costs as much to solve as this many in two
+
+
+@dataclass(frozen=True)
+class Budget:
+    finest: Level  # on each axis
+    rows: float  # what all rows count as
+    sample_rows: float
+    effort: float
+    memory: float
+
+    @classmethod
+    def of(cls, sample: Sample, settings: Settings) -> "Budget":
+        # No cell should be finer than a recording step; about half of the values are in the tails.
+        finest = (
+            max(step.count.bit_length() - 2, 2) if step else _FINEST[1] for step in sample.steps
+        )
+        return cls(
+            tuple(finest), sample.fitting_rows, sample.size, settings.effort, settings.memory
+        )
+
+    def most_cells(self, axes: int) -> float:
+        cells = min(1000 * self.rows**0.25 * self.effort, 4 * self.rows, 5e4 * self.memory)
+        return max(cells / (_SOLID if axes > 2 else 1), 64)
+
+    def finest_on(self, axes: Sequence[int]) -> Level:
+        """A grid that covers every one that a term on these axes may get."""
+        even = int(self.most_cells(len(axes))).bit_length() - 1
+        top = min(_FINEST[len(axes)], even // len(axes) + (len(axes) > 1))
+        return tuple(min(entry, top) * (axis in axes) for axis, entry in enumerate(self.finest))
+
+    def on_one_mesh(self, terms: Sequence[Sequence[int]]) -> "Budget":
+        """For terms that are integrated together: an axis is as fine as its widest term allows."""
+        finest = list(self.finest)
+        for axes in terms:
+            for axis in axes:
+                finest[axis] = min(finest[axis], _FINEST[len(axes)])
+        return replace(self, finest=tuple(finest))

@@ -1,0 +1,165 @@
+"""One term's resolution and prior, chosen by held-out likelihood on that term's grid alone."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mpimap.backends.pool import Pool
+from mpimap.errors import ConvergenceError
+from mpimap.grids.levels import Level, active_axes, cell_count, covers
+from mpimap.grids.prior import Prior
+from mpimap.grids.scattered import Grids
+from mpimap.selection.folds import Trials
+from mpimap.solve.grid_space import GridSpace
+from mpimap.solve.newton import newton
+from mpimap.solve.objective import evaluate
+from mpimap.solve.schemes import Term
+
+_STEP = 4.0  # between strengths
+_STRENGTHS = (1e-18, 100.0)
+_WIDEST_SPECTRUM = 1e11  # of the prior's matrix; Cholesky's method fails not far beyond
+_ROUGH_SHARE = 0.03  # of a level's gain: what may be left untuned if a finer level follows
+_DECAY = 8.0  # a level's gain over the next one's, at least, once the density is resolved
+
+
+class _OnGrid:
+    """Fits on one grid. The linear solvers are set up once, for all the priors that are tried."""
+
+    def __init__(self, level: Level, prior: Prior, trials: Trials, team: Pool) -> None:
+        self.level, self._team, self._basis = level, team, prior.basis
+        grid, self._parts = Grids([level], prior.basis), []
+        for fold in trials.folds:
+            training, held_out = (
+                trials.grids.load_on(loads, level) for loads in (fold.training, fold.held_out)
+            )
+            rule, judge = fold.quadrature.on_grid(grid), fold.judge.on_grid(grid)
+            space = GridSpace(level, training, prior, rule, trials.solver, team)
+            self._parts.append((space, held_out, judge, judge.weigh(0 * training, team)[1]))
+        # An estimate's own error is half its degrees of freedom over the rows, and perhaps a tenth
+        # of the cells are free. A small share of that is not worth any work.
+        self.negligible = (1 + cell_count(level) / 200) / trials.rows
+
+    def allowed(self, prior: Prior) -> Prior:
+        """With a β that is neither too small to solve with, nor larger than the grid can show."""
+        cells = 2.0 ** np.array([entry for entry in self.level if entry])
+        spread = _WIDEST_SPECTRUM ** (1 / (2 * prior.order * len(cells)))
+        least = max(math.exp(np.log(cells).mean()) / spread, 2.0)
+        beta = float(np.clip(prior.beta, least, max(2 * cells.max(), least)))
+        return replace(prior, strength=float(np.clip(prior.strength, *_STRENGTHS)), beta=beta)
+
+    def attempt(self, prior: Prior, near: Term) -> Term:
+        solutions, gains = [], []
+        for number, (space, held_out, judge, log_mass) in enumerate(self._parts):
+            space.set_prior(prior)
+            start = np.zeros(len(held_out))
+            if near.values:
+                start = self._basis.prolong(near.values[number], near.level, self.level)
+            try:
+                values = newton(space, evaluate(space, start), 4 * self.negligible).at.coefficients
+            except ConvergenceError:  # a prior too weak to solve with is no candidate
+                return replace(near, gain=-np.inf)
+            solutions.append(values)
+            gains.append(held_out @ values - judge.weigh(values, self._team)[1] + log_mass)
+        return Term(self.level, prior, solutions, float(np.mean(gains)))
+
+    def reshaped(self, near: Term, beta: float, order: int) -> Prior:
+        """A prior of this shape, which penalises the known solution as much as its own does."""
+        prior = self.allowed(replace(near.prior, beta=beta, order=order))
+        if not near.values:
+            return prior
+        old, new = (
+            p.times(near.level, near.values[0]) @ near.values[0] for p in (near.prior, prior)
+        )
+        return (
+            self.allowed(replace(prior, strength=prior.strength * old / new)) if new > 0 else prior
+        )
+
+    def best_strength(self, prior: Prior, near: Term, least_gain: float) -> Term:
+        """Step from this prior while it pays, and end at the top of a parabola."""
+        # By the power of _STEP that multiplies the strength.
+        tried = {
+            0: near
+            if (near.level, near.prior) == (self.level, prior) and near.values
+            else self.attempt(prior, near)
+        }
+        here, direction = 0, -1
+        while here + direction not in tried:
+            moved = replace(prior, strength=prior.strength * _STEP ** (here + direction))
+            if self.allowed(moved) != moved:
+                return tried[here]
+            ahead = tried[here + direction] = self.attempt(moved, tried[here])
+            if ahead.gain > tried[here].gain + least_gain:
+                here += direction
+            elif ahead.gain > tried[here].gain:
+                return ahead
+            else:
+                direction = -direction
+        return _interpolated(tried[here - 1], tried[here], tried[here + 1])
+
+    def polished(self, best: Term, shapes: Sequence[tuple[float, int]], least_gain: float) -> Term:
+        """Try each change of β and of the order, and repeat one that pays."""
+        tried = {(best.prior.beta, best.prior.order)}
+        for factor, turn in shapes:
+            while True:
+                order = 5 - best.prior.order if turn else best.prior.order
+                prior = self.reshaped(best, best.prior.beta * factor, order)
+                if (prior.beta, prior.order) in tried:
+                    break
+                tried.add((prior.beta, prior.order))
+                other = self.best_strength(prior, best, least_gain)
+                clear = other.gain > best.gain + least_gain
+                best = other if other.gain > best.gain else best
+                if not clear:
+                    break
+        return best
+
+
+def _interpolated(before: Term, best: Term, after: Term) -> Term:
+    """The best term, with the strength and the gain that a parabola through the three promises."""
+    slope, bend = (after.gain - before.gain) / 2, before.gain + after.gain - 2 * best.gain
+    if not -np.inf < bend < 0:
+        return best
+    strength = best.prior.strength * (after.prior.strength / best.prior.strength) ** (-slope / bend)
+    prior = replace(best.prior, strength=strength)
+    return replace(best, prior=prior, gain=best.gain - slope**2 / (2 * bend))
+
+
+def _refinements(level: Level, finest: Level, most_cells: float) -> Iterator[Level]:
+    """Every axis at once if that is allowed, or else each axis alone."""
+    every = tuple(entry and min(entry + 1, top) for entry, top in zip(level, finest, strict=True))
+    if every != level and cell_count(every) <= most_cells:
+        yield every
+        return
+    for axis in active_axes(level):
+        finer = (*level[:axis], level[axis] + 1, *level[axis + 1 :])
+        if covers(finest, finer) and cell_count(finer) <= most_cells:
+            yield finer
+
+
+def tune_term(first: Term, finest: Level, most_cells: float, trials: Trials, team: Pool) -> Term:
+    """Refine the grid while that pays, from a first level and prior. Collective over the team."""
+    grid = _OnGrid(first.level, first.prior, trials, team)
+    best = grid.attempt(grid.allowed(first.prior), first)
+    step = max(best.gain, 0)
+    best = grid.best_strength(best.prior, best, max(_ROUGH_SHARE * step, grid.negligible))
+    reached = best.level
+    while levels := list(_refinements(reached, finest, most_cells)):
+        grids = [_OnGrid(level, best.prior, trials, team) for level in levels]
+        tried = [
+            g.attempt(g.reshaped(best, best.prior.beta, best.prior.order), best) for g in grids
+        ]
+        finer, found = max(zip(grids, tried, strict=True), key=lambda pair: pair[1].gain)
+        least_gain = max(_ROUGH_SHARE * (found.gain - best.gain), finer.negligible)
+        found = finer.best_strength(found.prior, found, least_gain)
+        found = finer.polished(found, [(2, 0)], least_gain)
+        step, reached = found.gain - best.gain, finer.level
+        if step > finer.negligible:
+            grid, best = finer, found
+        # One axis is cheap at any level, and may have detail that no coarser level hints at.
+        if step < _DECAY * finer.negligible and len(best.axes) > 1:
+            break
+    turns = [(1.0, 1)] * (best.prior.basis.degree > 1)
+    best = grid.polished(best, [*turns, (0.5, 0), (2, 0)], grid.negligible)
+    return best
