@@ -82,7 +82,7 @@ def test_terms_with_their_own_priors_match_the_dense_solver():
         * reduce(np.kron, [splines.axis_prior(3, k, p.beta, p.order) for k in level if k])
         for level, p in priors.items()
     ]
-    points, weights = splines.gauss((2, 2, 2), 5)
+    points, weights = splines.gauss((2, 2, 2), 8)
     at_rows, at_points = (
         np.hstack([splines.table(3, k, x) for k in priors]) for x in (ROWS, points)
     )
