@@ -56,7 +56,7 @@ def bin_rows(
             _add(grids, columns, points, weights, numbers, loads)
         return [pool.sum(loads * tally.share(pool))]
 
-    maps = [float(column.to_unit.knots.sum()) for column in columns]
+    maps = [f"{column.to_unit.knots.sum():.6g}" for column in columns]
     purpose = f"{groups} loads on {grids.levels} of {grids.basis} under maps {maps}"
     tally, (loads,) = sweep(source, domain, purpose, [np.zeros((groups, grids.size))], leg, pool)
     return loads / tally.sums[1], tally

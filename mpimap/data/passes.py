@@ -74,9 +74,9 @@ class Bookmark:
 
 
 class Bookmarked:
-    """A source that remembers how far the latest pass over it has come."""
+    """A source that remembers how far each pass over it has come."""
 
-    def __init__(self, source: Source, memo: Memo[Bookmark | None]) -> None:
+    def __init__(self, source: Source, memo: Memo[list[Bookmark]]) -> None:
         self._source, self.memo = source, memo
 
     def __getattr__(self, name: str) -> Any:
@@ -108,14 +108,14 @@ def sweep(
 
 def _in_legs(
     batches: Iterator[Batch],
-    memo: Memo[Bookmark | None],
+    memo: Memo[list[Bookmark]],
     purpose: str,
     empty: Parts,
     leg: Leg[Parts],
     pool: Pool,
 ) -> tuple[Tally, Parts]:
     blank = Bookmark(purpose, Tally(), empty, np.empty(0, np.int64), False)
-    mark = memo.value if memo.value and memo.value.purpose == purpose else blank
+    mark = next((mark for mark in memo.value if mark.purpose == purpose), blank)
     unread = _outside(mark.edges, batches)
     while not mark.finished:
         start, stretch = deepcopy(blank if pool.rank else mark), _Stretch(unread)
@@ -123,7 +123,7 @@ def _in_legs(
         runs = [mark.edges, *pool.gather(_joined([np.array(stretch.edges, np.int64)]))]
         finished = not pool.max(np.array([float(stretch.cut_short)]))[0]
         mark = Bookmark(purpose, start.tally, parts, _joined(runs), finished)
-        memo.keep(mark)
+        memo.keep([*(other for other in memo.value if other.purpose != purpose), mark])
     return mark.tally, mark.parts
 
 

@@ -41,17 +41,16 @@ class Loads:
 
 @dataclass
 class State(Identified):
-    bookmark: Bookmark | None = None
+    bookmarks: list[Bookmark] = field(default_factory=list)
     plan: Plan | None = None
     loads: Loads | None = None
     components: list[Component] = field(default_factory=list)
     progress: Progress | None = None
 
     def holdings(self) -> str:
-        mark = self.bookmark
         held = [
             self.plan and "the plan",
-            mark and f"{mark.tally.rows:,} rows of a pass",
+            *(f"{mark.tally.rows:,} rows of a pass" for mark in self.bookmarks),
             self.loads and "the loads",
             self.components and f"{len(self.components)} component grids",
             self.progress and f"{self.progress.steps} Newton steps",
@@ -91,9 +90,9 @@ class Checkpoint:
     def stage(self, name: str, source: Source, make: Callable[[Source], Made]) -> Made:
         """The saved result of a stage that reads the rows, or else the one that `make` gives."""
         if getattr(self._state, name) is None:
-            bookmark = self.memo("bookmark")
-            made = make(Bookmarked(source, bookmark) if bookmark else source)
-            self._state.bookmark = None
+            bookmarks = self.memo("bookmarks")
+            made = make(Bookmarked(source, bookmarks) if bookmarks else source)
+            self._state.bookmarks = []
             self._set(name, made)
         return getattr(self._state, name)
 

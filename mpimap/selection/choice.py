@@ -16,6 +16,7 @@ from mpimap.selection.search import Found, Search
 from mpimap.selection.structure import Structure, find_structure
 from mpimap.selection.trial import base_alone, make_trials
 
+_HOPELESS_SHARE = 0.15  # a rival whose error is so many times the box's will not catch up
 _FEWEST_FOR_A_BOX = 2**13  # rows; with fewer, splines have too much to learn to beat a mixture
 
 
@@ -58,16 +59,29 @@ def _log_densities(bases: Bases, found: Found | None, points: Floats) -> Floats:
     return floored(np.broadcast_to(logs, points.shape[1]))
 
 
-def _lead(box: Choice, bases: Bases, found: Found | None, rows: AllRows) -> tuple[float, float]:
-    """The box's mean held-out log density less the rival's, and half the variance of that.
+def _rivals_share(box: Choice, bases: Bases, found: Found | None, rows: AllRows) -> float:
+    """The rival's share in the blend of the two fits that scores best on held-out rows.
 
-    The first is the difference of their errors. If those are independent, the second is their sum.
+    If their errors are independent, that is the box's share of the two errors together.
     """
     held = rows.sample.folds == 0
     points, weights = rows.sample.points.compress(held, 1), rows.sample.weights[held]
-    leads = _log_densities(box.bases, box.found, points) - _log_densities(bases, found, points)
-    lead = float(np.average(leads, weights=weights))
-    return lead, float(np.average(np.abs(leads * np.tanh(leads / 2)), weights=weights))
+    leads = _log_densities(bases, found, points) - _log_densities(box.bases, box.found, points)
+    excess, low, high = np.expm1(leads.clip(-30, 30)), 0.0, 1.0
+    for _ in range(12):  # bisection on the slope of the score
+        share = (low + high) / 2
+        low, high = (share, high) if weights @ (excess / (1 + share * excess)) > 0 else (low, share)
+    return share
+
+
+def _beats(box: Choice, rival: Choice, rows: AllRows) -> bool:
+    """By more than a standard error, since the box has made more choices on these rows."""
+    sample, held = rows.sample, rows.sample.folds == 0
+    points, weights = sample.points.compress(held, 1), sample.weights[held]
+    ours, theirs = (_log_densities(own.bases, own.found, points) for own in (box, rival))
+    lead = np.average(ours - theirs, weights=weights)
+    variance = np.average((ours - theirs - lead) ** 2, weights=weights)
+    return bool(lead > np.sqrt(variance * sample.redundancy / weights.sum()))
 
 
 def _in_a_box(bases: Bases, rows: AllRows, search: Search) -> Choice | None:
@@ -86,12 +100,10 @@ def _in_a_box(bases: Bases, rows: AllRows, search: Search) -> Choice | None:
 def choose(bases: Bases, rows: AllRows, search: Search) -> Choice:
     """Collective. `bases` is the best base by itself."""
     box = _in_a_box(bases, rows, search) if not search.settings.one_prior else None
-    if box:
-        lead, both = _lead(box, bases, None, rows)
-        if lead > both / 2:  # the rival's error is three times as large
-            return box
+    if box and _rivals_share(box, bases, None, rows) < _HOPELESS_SHARE:
+        return box
     if isinstance(bases.final, UniformOnCube):
         own = _over_a_product(bases, _structure(bases, rows, search), rows, search)
     else:
         own = _corrected(bases, rows, search)
-    return box if box and _lead(box, own.bases, own.found, rows)[0] > 0 else own
+    return box if box and _beats(box, own, rows) else own

@@ -8,6 +8,7 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.loads import FoldLoads
 from mpimap.grids.scattered import Grids
+from mpimap.measures.folds import FOLDS
 from mpimap.quadrature.choice import OnMesh, Quadrature
 from mpimap.solve.methods import solve
 from mpimap.solve.problem import Problem, Solution
@@ -17,6 +18,12 @@ from mpimap.solve.schemes import Additive
 def statistical_tolerance(rows: float) -> float:
     """A Newton decrement after which j is far nearer its minimum than so many rows can tell."""
     return min(20 / rows, 1e-4)
+
+
+def chance_gain(held_out_rows: Sequence[float]) -> float:
+    """The held-out gain that one spurious degree of freedom gives or takes, over these folds."""
+    # Each fold trains the others, so the errors of several are not independent.
+    return (1 + (len(held_out_rows) - 1) / 4) / sum(held_out_rows)
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,10 @@ class Trials:
     ) -> "Trials":
         folds = [Fold(loads.training(k), loads.held_out(k), *own) for k, own in enumerate(rules)]
         return cls(loads.grids, folds, rows, solver)
+
+    @property
+    def chance(self) -> float:
+        return chance_gain([self.rows / (FOLDS - 1)] * len(self.folds))
 
     def under(self, mesh: OnMesh) -> "Trials":
         folds = [replace(fold, quadrature=mesh, judge=mesh.finer) for fold in self.folds]

@@ -23,15 +23,14 @@ from mpimap.selection.budget import Budget
 from mpimap.selection.folds import Trials
 from mpimap.selection.scout import scout
 from mpimap.selection.structure import Axes
-from mpimap.selection.terms import tune_term
-from mpimap.selection.trial import Trial, chance_gain
+from mpimap.selection.terms import IDLE_STRENGTH, tune_term
+from mpimap.selection.trial import Trial
 from mpimap.settings import Settings
 from mpimap.solve.problem import Solution
 from mpimap.solve.schemes import Additive, Term
 
 TRAINING_SHARE = 1 - 1 / FOLDS
 _FIRST_LEVELS = {1: 4, 2: 3, 3: 2}  # by the number of a term's axes
-_TRACE = 30.0  # a strength under which a grid changes nearly nothing
 
 Binner = Callable[[Grids, int], FoldLoads]  # from grids and a number of folds
 
@@ -117,13 +116,13 @@ class Search:
             # The other rows can show errors that the sample cannot.
             firsts.append(self._term(tuple(range(d)), _FIRST_LEVELS[d] + 1, 0.1, 16.0))
         nothing = Found(
-            Additive([self._term((k,), 2, _TRACE, 4.0) for k in range(d)]), None, [], 0.0
+            Additive([self._term((k,), 2, IDLE_STRENGTH, 4.0) for k in range(d)]), None, [], 0.0
         )
         if not firsts:
             return nothing
         rules = [(OnBinnedPoints(trial.rule), OnBinnedPoints(trial.fresh)) for trial in sampled]
         loads, trials = self._trials(firsts, binner, rules)
-        terms = [term for term in self._tuned(firsts, trials) if term.gain > chance_gain(sampled)]
+        terms = [term for term in self._tuned(firsts, trials) if term.gain > 0]
         if not terms:
             return nothing
         try:

@@ -14,7 +14,8 @@ from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
 from mpimap.quadrature.choice import OnPoints
-from mpimap.selection.trial import Trial, chance_gain
+from mpimap.selection.folds import chance_gain
+from mpimap.selection.trial import Trial
 from mpimap.settings import Settings
 from mpimap.solve.methods import solve
 from mpimap.solve.newton import newton
@@ -50,7 +51,7 @@ class Tuner:
 
     @property
     def noise(self) -> float:
-        return chance_gain(self.trials)
+        return chance_gain([trial.validation_rows for trial in self.trials])
 
     def allowed(self, prior: Prior) -> Prior:
         """The nearest prior that keeps what the user fixed."""

@@ -17,6 +17,8 @@ from mpimap.solve.newton import newton
 from mpimap.solve.objective import evaluate
 from mpimap.solve.schemes import Term
 
+IDLE_STRENGTH = 30.0  # under it a grid changes nearly nothing
+_SIGNIFICANCE = 2.0  # standard errors, for a term that was the best of many tries
 _STEP = 4.0  # between strengths
 _STRENGTHS = (1e-18, 100.0)
 _WIDEST_SPECTRUM = 1e11  # of the prior's matrix; Cholesky's method fails not far beyond
@@ -29,6 +31,7 @@ class _OnGrid:
 
     def __init__(self, level: Level, prior: Prior, trials: Trials, team: Pool) -> None:
         self.level, self._team, self._basis = level, team, prior.basis
+        self._chance = trials.chance
         grid, self._parts = Grids([level], prior.basis), []
         for fold in trials.folds:
             training, held_out = (
@@ -64,6 +67,18 @@ class _OnGrid:
             gains.append(held_out @ values - judge.weigh(values, self._team)[1] + log_mass)
         return Term(self.level, prior, solutions, float(np.mean(gains)))
 
+    def lead(self, term: Term, other: Term, errors: float = 1.0) -> float:
+        """A fit on this grid's gain over a coarser or equal one's, less so many standard errors."""
+        if not (term.values and np.isfinite(term.gain)):
+            return -np.inf
+        space, change = self._parts[0][0], term.values[0]
+        if other.values:
+            change = change - self._basis.prolong(other.values[0], other.level, self.level)
+        masses = space.rule.weigh(term.values[0], self._team)[0]
+        change = change - space.moments(masses) @ change
+        variance = self._team.sum(space.rule.second_moments(space.grids, masses)(change)) @ change
+        return term.gain - other.gain - errors * math.sqrt(abs(variance) * self._chance)
+
     def reshaped(self, near: Term, beta: float, order: int) -> Prior:
         """A prior of this shape, which penalises the known solution as much as its own does."""
         prior = self.allowed(replace(near.prior, beta=beta, order=order))
@@ -78,12 +93,8 @@ class _OnGrid:
 
     def best_strength(self, prior: Prior, near: Term, least_gain: float) -> Term:
         """Step from this prior while it pays, and end at the top of a parabola."""
-        # By the power of _STEP that multiplies the strength.
-        tried = {
-            0: near
-            if (near.level, near.prior) == (self.level, prior) and near.values
-            else self.attempt(prior, near)
-        }
+        known = near.values and (near.level, near.prior) == (self.level, prior)
+        tried = {0: near if known else self.attempt(prior, near)}  # by the power of _STEP
         here, direction = 0, -1
         while here + direction not in tried:
             moved = replace(prior, strength=prior.strength * _STEP ** (here + direction))
@@ -109,9 +120,9 @@ class _OnGrid:
                     break
                 tried.add((prior.beta, prior.order))
                 other = self.best_strength(prior, best, least_gain)
-                clear = other.gain > best.gain + least_gain
-                best = other if other.gain > best.gain else best
-                if not clear:
+                lead = self.lead(other, best)
+                best = other if lead > 0 else best
+                if lead < least_gain:
                     break
         return best
 
@@ -155,11 +166,12 @@ def tune_term(first: Term, finest: Level, most_cells: float, trials: Trials, tea
         found = finer.best_strength(found.prior, found, least_gain)
         found = finer.polished(found, [(2, 0)], least_gain)
         step, reached = found.gain - best.gain, finer.level
-        if step > finer.negligible:
+        if step > finer.negligible and finer.lead(found, best) > 0:
             grid, best = finer, found
         # One axis is cheap at any level, and may have detail that no coarser level hints at.
         if step < _DECAY * finer.negligible and len(best.axes) > 1:
             break
     turns = [(1.0, 1)] * (best.prior.basis.degree > 1)
     best = grid.polished(best, [*turns, (0.5, 0), (2, 0)], grid.negligible)
-    return best
+    idle = Term(first.level, replace(first.prior, strength=IDLE_STRENGTH))
+    return best if grid.lead(best, idle, _SIGNIFICANCE) > 0 else idle

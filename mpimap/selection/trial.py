@@ -1,7 +1,6 @@
 """One fold's version of the problem, on sampled points and the sample's rows."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,12 +59,6 @@ class Trial:
     @cached_property
     def log_mass(self) -> float:
         return self.fresh.weigh(0.0, Pool())[1]
-
-
-def chance_gain(trials: Sequence[Trial]) -> float:
-    """The held-out gain that one spurious degree of freedom gives or takes."""
-    # Each fold trains the others, so the errors of several are not independent.
-    return (1 + (len(trials) - 1) / 4) / sum(trial.validation_rows for trial in trials)
 
 
 def base_alone(trials: list[Trial]) -> float:
