@@ -18,6 +18,7 @@ from mpimap.grids.levels import Level, active_axes, cell_count, on_axes
 from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small
 from mpimap.selection.budget import Budget
+from mpimap.selection.folds import chance_gain
 from mpimap.selection.trial import Trial, Weighted
 
 _STRENGTHS = (0.3, 3.0)
@@ -81,7 +82,7 @@ def _within(part: Candidate, whole: Candidate) -> bool:
 
 def scout(trials: Sequence[Trial], budget: Budget, pool: Pool) -> list[Candidate]:
     """The best grid of each set of up to three columns that is likely to pay. Collective."""
-    d, noise = len(budget.finest)(trials)
+    d, noise = len(budget.finest), chance_gain([trial.validation_rows for trial in trials])
     sets = [(t.rule_masses, t.fresh_masses, t.training, t.validation) for t in trials]
 
     def best_grid(axes: tuple[int, ...], _: Pool) -> Candidate | None:
