@@ -25,6 +25,7 @@ class Domain:
     low: Floats  # infinite on an open side
     high: Floats
     periodic: Flags
+    labels: tuple[str | None, ...]
 
     @classmethod
     def of(
@@ -48,7 +49,7 @@ class Domain:
                 raise InputError(f"a bound of column {name!r} is past the limit of {_LARGEST:g}")
             if circle and np.isfinite(a) != np.isfinite(b):
                 raise InputError(f"the periodic column {name!r} needs both of its bounds")
-        return cls(source.names, low, high, circles)
+        return cls(source.names, low, high, circles, source.labels)
 
     @cached_property
     def kinds(self) -> tuple[Kind, ...]:

@@ -15,7 +15,7 @@ from mpimap.queries.density import Density
 def unbounded(source: Source) -> Domain:
     """It refuses only NaN and infinities. A row beyond a model's bounds has the density 0."""
     far = np.full(len(source.names), np.inf)
-    return Domain(source.names, -far, far, np.zeros(len(far), bool))
+    return Domain(source.names, -far, far, np.zeros(len(far), bool), source.labels)
 
 
 def log_densities(density: Density, source: Source) -> Iterator[Floats]:

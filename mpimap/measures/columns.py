@@ -16,6 +16,7 @@ class Column:
     name: str
     kind: Kind
     to_unit: Warp
+    label: str | None = None  # in LaTeX, without dollar signs
 
     @property
     def low(self) -> float:
@@ -34,12 +35,13 @@ class Column:
 
     def tree(self) -> Tree:
         support = {"kind": self.kind.name, "low": self.low, "high": self.high}
-        return {"name": self.name, **support, "to_unit": self.to_unit.tree()}
+        return {"name": self.name, "label": self.label, **support, "to_unit": self.to_unit.tree()}
 
     @classmethod
     def of_tree(cls, tree: Tree) -> "Column":
         kind = KINDS[tree["kind"]](float(tree["low"]), float(tree["high"]))
-        column = cls(str(tree["name"]), kind, Warp.of_tree(tree["to_unit"]))
+        label = str(tree["label"]) if tree.get("label") else None
+        column = cls(str(tree["name"]), kind, Warp.of_tree(tree["to_unit"]), label)
         closed = kind.high - kind.low < np.inf
         require(kind.low < kind.high and closed >= column.periodic, "bounds are invalid")
         first, last = column.to_unit.values[[0, -1]]

@@ -55,6 +55,11 @@ class Density:
         return tuple(column.name for column in self._view.columns)
 
     @property
+    def labels(self) -> tuple[str | None, ...]:
+        """Each column's LaTeX label, without dollar signs, or None if its file gave none."""
+        return tuple(column.label for column in self._view.columns)
+
+    @property
     def bounds(self) -> tuple[tuple[float | None, float | None], ...]:
         """A (low, high) for each column, with None for an open side."""
         return tuple(

@@ -60,7 +60,7 @@ class Bases:
 
 
 def _columns(domain: Domain, maps: list[Warp]) -> tuple[Column, ...]:
-    return tuple(map(Column, domain.names, domain.kinds, maps))
+    return tuple(map(Column, domain.names, domain.kinds, maps, domain.labels))
 
 
 def uniform_on(domain: Domain) -> Bases:

@@ -36,6 +36,16 @@ def test_free_energy_view(angle_fit):
         assert len(x) > 30 and np.median(np.abs(y - 5 * (1 + np.cos(x)))) < 0.4
 
 
+def test_a_chain_s_labels_reach_the_saved_model(cli):
+    rows = np.random.default_rng(0).normal(size=(300, 2))
+    np.savetxt("run_1.txt", np.c_[np.ones((300, 2)), rows])
+    Path("run.paramnames").write_text("a \\Omega_m\nb\n")
+    assert cli("fit", "run_1.txt", "-o", "m.h5", "--effort", 0.1).status == 0
+    density = mpimap.load("m.h5")
+    assert density.labels == (r"\Omega_m", None)
+    assert density.marginal(["b", "a"]).labels == (None, r"\Omega_m")
+
+
 def test_data_beneath_follow_their_weights():
     x = np.random.default_rng(0).normal(size=20_000)
     assert Rows(x[None], np.exp(x / 2)).dots().mean() == pytest.approx(0.5, abs=0.1)
