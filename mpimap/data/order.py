@@ -34,7 +34,7 @@ class Order:
 
 def _is_chain(head: Series, whole: Series) -> bool:
     """Given that neighbouring rows are alike."""
-    if head.directed():
+    if head.directed() or (whole is not head and whole.directed()):
         return False
     gradual, coarse = head.gradual(), head.coarse()
     if gradual and not coarse:
@@ -65,7 +65,7 @@ def _worth(found: Survey, head: Series) -> float:
         if head.walkers > 1 or not found.complete:
             own = own.unless(worth_of_mean(means, blocks.totals, squares, together))
         worths.append(own.value)
-    return max(min(worths), 1.0)
+    return float(max(min(worths), 1))
 
 
 def _unsettled_share(points: Floats, weights: Floats) -> float:

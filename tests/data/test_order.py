@@ -67,6 +67,12 @@ def test_a_table_longer_than_the_sample_keeps_its_worth():
     assert sample.order.grouped and sample.worth == pytest.approx(280_000)
 
 
+def test_a_sorted_table_may_start_with_more_zeros_than_the_head_holds():
+    rest = np.sort(np.random.default_rng(0).exponential(size=30_000))
+    sample = sample_of(np.r_[np.zeros(70_000), rest], size=20_000)
+    assert sample.order.grouped and sample.worth == pytest.approx(100_000)
+
+
 def test_independent_rows_are_not_taken_for_a_chain():
     rng = np.random.default_rng(0)
     for _ in range(100):
