@@ -1,13 +1,17 @@
 """Weighted rows in folds, on which a base is fitted and validated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from mpimap.arrays import Floats, Ints
+from mpimap.arrays import Flags, Floats, Ints
 
 FOLDS = 5
 FEWEST_ROWS = 5
+
+# From points to the share of all weight that lies in places as unlikely as each.
+Rarity = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,18 @@ class Folded:
     def size(self) -> float:
         """The number of independent rows that these are worth."""
         return max(float(self.weights.sum()) / self.redundancy, FEWEST_ROWS)
+
+    def where(self, kept: Flags) -> "Folded":
+        points = self.points.compress(kept, 1)
+        return Folded(points, self.weights[kept], self.folds[kept], self.redundancy)
+
+
+def thinned(shares: Floats, rarities: Floats, rows: int, uniforms: Floats) -> tuple[Flags, Floats]:
+    """Which rows to keep so that about `rows` of them tell of each degree of rarity, and their
+    new shares of the weight."""
+    least = rarities / rows
+    kept = uniforms * least < shares
+    return kept, np.maximum(shares[kept], least[kept])
 
 
 def floored(logs: Floats) -> Floats:

@@ -1,12 +1,14 @@
 """Smooth estimates of one column's distribution, as maps onto [0, 1] and onto the line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from mpimap.arrays import Floats
+from mpimap.measures.folds import Folded
+from mpimap.measures.kinds import Continuous
 from mpimap.measures.warp import Warp
 
 _END_ROWS = 3  # beyond the outermost knot, so that an outlier or two moves nothing
@@ -41,6 +43,18 @@ class Margin:
 
     def quantiles(self, shares: Floats) -> Floats:
         return np.interp(shares, *self._table)
+
+    @cached_property
+    def moments(self) -> tuple[float, float]:
+        """The rows' mean and standard deviation."""
+        shares = self.weights / self.weights.sum()
+        mean = Continuous().mean(self.values, shares)
+        reach = np.abs(self.values - mean).max()  # squares of tiny values would underflow
+        return mean, float(reach * np.sqrt(((self.values - mean) / reach) ** 2 @ shares))
+
+    def of(self, rows: Folded, axis: int) -> "Margin":
+        """The same column in other rows."""
+        return replace(self, values=rows.points[axis], weights=rows.weights, size=rows.size)
 
     @cached_property
     def _knots(self) -> tuple[Floats, Floats]:

@@ -107,6 +107,11 @@ class Warp:
         require(len(knots) > 1 and (rises > 0).all(), "a warp does not increase")
         return cls(knots, values, slopes, bool(tree["saturates"]))
 
+    def mirrored(self, sign: int) -> "Warp":
+        """x ↦ sign · warp(sign · x), for a warp that does not saturate."""
+        knots, values = sign * self.knots[::sign], sign * self.values[::sign]
+        return Warp(knots, values, self.slopes[::sign].copy())
+
     @cached_property
     def _straight(self) -> bool:
         return len(self.knots) == 2 and self.slopes[0] == self.slopes[1] and not self.saturates

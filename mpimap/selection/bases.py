@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, by_columns
@@ -19,6 +20,7 @@ from mpimap.measures.sampling import sampled_rule
 from mpimap.measures.student.ensemble import Ensemble, optimism
 from mpimap.measures.warp import Warp
 from mpimap.quadrature.rule import SampledRule
+from mpimap.selection.all_rows import AllRows
 from mpimap.settings import Settings
 
 MOST_TRIALS = 3
@@ -102,8 +104,10 @@ def _held_out_score(bases: Sequence[Measure], sample: Sample, pool: Pool) -> flo
     return float(score / sample.weights[sample.folds < len(bases)].sum())
 
 
-def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) -> Bases:
-    """Collective."""
+def fit_bases(
+    sample: Sample, domain: Domain, settings: Settings, pool: Pool, rows: AllRows | None = None
+) -> Bases:
+    """Collective. `rows` is for a sample that does not hold them all."""
     margins = _margins(sample, domain)
     products = {
         "uniform": Product(_columns(domain, [margin.box() for margin in margins])),
@@ -115,7 +119,10 @@ def fit_bases(sample: Sample, domain: Domain, settings: Settings, pool: Pool) ->
         ensemble = Ensemble(sample, margins, products[kind].columns, effort, settings.seed, pool)
     else:
         columns = _grid_columns(margins, domain)
-        ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
+        outskirts = partial(rows.outskirts, pool=pool) if rows else None
+        ensemble = Ensemble(
+            sample, margins, columns, settings.effort, settings.seed, pool, outskirts
+        )
     trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
     if kind == "auto":
         scores = {"mixture": _held_out_score(trials, sample, pool)}

@@ -1,7 +1,7 @@
 """The base measure that is the product of the columns' maps, plus mixtures in a few charts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
@@ -89,8 +89,7 @@ class Blend:
         held = self._term_shares(draws, draw_weights) + 1e-300
         weights = self.term_weights * (self._term_shares(rows, row_weights) / held).clip(0.5, 2)
         charts = (
-            replace(chart, mixture=replace(chart.mixture, weights=weights[start:stop]))
-            for chart, start, stop in self.chart_terms()
+            chart.with_weights(weights[start:stop]) for chart, start, stop in self.chart_terms()
         )
         return Blend(self.columns, float(weights[0]), tuple(charts))
 

@@ -1,7 +1,7 @@
 """A Student mixture in coordinates that warp each column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,14 @@ def chart_points(warps: Sequence[Warp], circular: Floats, points: Floats) -> tup
     images, log_jacobian = apply_warps(warps, points)
     images[circular] = np.tan(images[circular] / 2)
     return images, log_jacobian
+
+
+def fitting_points(
+    warps: Sequence[Warp], circular: Floats, points: Floats
+) -> tuple[Floats, Floats]:
+    """`chart_points`, kept to where single precision holds their squares."""
+    images, log_jacobian = chart_points(warps, circular, points)
+    return images.clip(-1e12, 1e12, out=images), np.broadcast_to(log_jacobian, images.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +45,12 @@ class Chart:
 
     def select(self, axes: Sequence[int]) -> "Chart":
         return Chart(tuple(self.warps[axis] for axis in axes), self.mixture.select(axes))
+
+    def with_weights(self, weights: Floats) -> "Chart":
+        return Chart(self.warps, replace(self.mixture, weights=weights))
+
+    def with_warp(self, axis: int, warp: Warp) -> "Chart":
+        return Chart((*self.warps[:axis], warp, *self.warps[axis + 1 :]), self.mixture)
 
     def draw(self, chosen: Ints, uniforms: Floats, given: Floats) -> Floats:
         lead, circular = len(given), self.mixture.circular

@@ -3,7 +3,7 @@
 So the chart's warp is stretched near the edge, until the mixture's tail lies inside it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -49,13 +49,9 @@ def find_edges(margin: Margin, axis: int) -> list[Edge]:
     return edges
 
 
-def _mirrored(warp: Warp, sign: int) -> Warp:
-    return Warp(sign * warp.knots[::sign], sign * warp.values[::sign], warp.slopes[::sign].copy())
-
-
 def sharpened(chart: Chart, edge: Edge) -> Chart:
     """Near the edge, the marginal becomes a plain estimate that knows of it. The rest stays."""
-    marginal, warp = chart.mixture.select([edge.axis]), _mirrored(chart.warps[edge.axis], edge.sign)
+    marginal, warp = chart.mixture.select([edge.axis]), chart.warps[edge.axis].mirrored(edge.sign)
     (start, _, joint), log_slopes = warp(edge.places)
     line = start + (joint - start) * _LINE
     heights = np.exp(marginal.logpdf(edge.sign * line[None])) / marginal.weights.sum()
@@ -73,9 +69,8 @@ def sharpened(chart: Chart, edge: Edge) -> Chart:
         return chart
     rest = warp.knots > 2 * knots[-1] - knots[-2]
     parts = zip((knots, values, slopes), (warp.knots, warp.values, warp.slopes), strict=True)
-    warps = list(chart.warps)
-    warps[edge.axis] = _mirrored(Warp(*(np.r_[new, old[rest]] for new, old in parts)), edge.sign)
-    return replace(chart, warps=tuple(warps))
+    joined = Warp(*(np.r_[new, old[rest]] for new, old in parts))
+    return chart.with_warp(edge.axis, joined.mirrored(edge.sign))
 
 
 def held_out_changes(chart: Chart, edge: Edge, points: Floats, weights: Floats) -> Floats:

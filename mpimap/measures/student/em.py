@@ -12,14 +12,16 @@ from mpimap.measures.student.kernels import BLOCK, block_terms, centre_block, ch
 from mpimap.measures.student.mixture import Mixture
 
 _NEEDLE = 1e4
-_LEAST_VARIANCE, _MOST_VARIANCE = 1e-11, 1e13  # in a chart whose data have a variance near 1
+LEAST_VARIANCE, _MOST_VARIANCE = 1e-20, 1e25  # in a chart whose data have a variance near 1
+_SPENT = 0.3  # of the prior's worth in rows
+_LEAST_ROWS = 0.6  # a component that owns fewer is dropped
 
 
 @dataclass(frozen=True)
 class Rows:
     """Weighted points in a random order, so that any run of them is a fair batch."""
 
-    points: Floats  # (dimension, count), float32
+    points: Floats  # (dimension, count)
     weights: Floats  # float32; they sum to the effective number of rows
     pull: float  # the rows that the prior on a component's shape is worth
 
@@ -103,16 +105,16 @@ def _expect(
     roots, whiteners, heights = factorise(scales, np.log(weights), dofs)
     single = np.float32
     packed = (
-        poles.astype(single),
-        means.astype(single),
+        poles,
+        means,
         whiteners.astype(single),
         heights.astype(single),
         ((dofs + d) / 2).astype(single),
     )
     buffers = (
-        scratch(d + 3, BLOCK, points),
-        scratch(components, BLOCK, points),
-        scratch(components, BLOCK, points),
+        scratch(d + 3, BLOCK, row_weights),
+        scratch(components, BLOCK, row_weights),
+        scratch(components, BLOCK, row_weights),
     )
     sums = np.zeros((components, d + 1, d + 1))
     _add_moments(points, row_weights, first, last, circular, packed, buffers, sums)
@@ -130,8 +132,22 @@ def _make_definite(scale: Floats, root: Floats) -> None:
         shrink *= 10
 
 
+@inner_kernel
+def _size_within(root: Floats, shape_root: Floats, work: Floats) -> float:
+    """The multiple s of a shape that best explains a scale matrix: tr(scale⁻¹ · s · shape) = d."""
+    d, trace = len(root), 0.0
+    for b in range(d):
+        for a in range(b, d):
+            rest = shape_root[a, b]
+            for c in range(b, a):
+                rest -= root[a, c] * work[c, b]
+            work[a, b] = rest / root[a, a]
+            trace += work[a, b] ** 2
+    return d / trace
+
+
 @kernel
-def _maximise(
+def maximise(
     sums: Floats,
     total: float,
     roots: Floats,
@@ -143,38 +159,40 @@ def _maximise(
 ) -> None:
     """Move the parameters a fraction `rate` of the way to their new optimum, in place.
 
-    Each scale matrix is pulled towards the components' mean shape at its own size, with the
-    weight of `pull` rows. That steadies small components without widening narrow ones.
+    Each scale matrix has an inverse Wishart prior worth `pull` rows: the components' mean shape,
+    at the size that fits that component best. So the prior steadies a shape, but only rows can
+    make a component grow, and one on a thin curve stays thin.
     """
     components, d = means.shape
-    root = np.empty((d, d))
+    root, pooled, pooled_root = np.empty((d, d)), np.zeros((d, d)), np.empty((d, d))
     sums *= total / sums[:, 0, d].sum()
-    pooled, sizes, masses = np.zeros((d, d)), np.ones(components), sums[:, 0, d]
+    masses = sums[:, 0, d]
     for k in range(components):
-        reach = sums[k, d, d] + 1e-9
+        reach, size, trace = sums[k, d, d] + 1e-9, 1.0, 0.0
         for a in range(d):
-            sizes[k] *= roots[k, a, a] ** (2 / d)
-        for a in range(d):
+            size *= roots[k, a, a] ** (2 / d)
             means[k, a] += rate * sums[k, d, a] / reach
             for b in range(a + 1):
                 sums[k, a, b] -= sums[k, d, a] * sums[k, d, b] / reach
                 sums[k, a, b] *= (masses[k] + 1e-9) / reach
+            trace += scales[k, a, a]
         # A needle, as on a point mass in one column, must not lend its shape to all the others.
-        trace = 0.0
-        for a in range(d):
-            trace += sums[k, a, a] / (sizes[k] * (masses[k] + 1e-9))
         for a in range(d):
             for b in range(a + 1):
-                pooled[a, b] += sums[k, a, b] / (total * sizes[k] * max(trace / _NEEDLE, 1))
+                pooled[a, b] += masses[k] * scales[k, a, b] / max(size, trace / _NEEDLE)
+    cholesky(pooled, pooled_root)
     for k in range(components):
         weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
+        prior = pull * _size_within(roots[k], pooled_root, root)
+        # Rows lie closer to a component that was fitted to them than fresh rows would.
+        count = max(masses[k] - _SPENT * pull, masses[k] / 2) + pull
         for a in range(d):
             for b in range(a + 1):
-                target = (sums[k, a, b] + pull * pooled[a, b] * sizes[k]) / (masses[k] + pull)
+                target = (sums[k, a, b] + prior * pooled[a, b]) / count
                 if a == b:  # single precision could otherwise leave a narrow ridge indefinite
                     target *= 1 + 1e-6
                 moved = scales[k, a, b] + rate * (target - scales[k, a, b])
-                least = _LEAST_VARIANCE * (1 + means[k, a] ** 2) if a == b else -_MOST_VARIANCE
+                least = LEAST_VARIANCE * (1 + means[k, a] ** 2) if a == b else -_MOST_VARIANCE
                 scales[k, a, b] = scales[k, b, a] = min(max(moved, least), _MOST_VARIANCE)
         _make_definite(scales[k], root)
 
@@ -196,5 +214,7 @@ def improve(
         roots, sums = _expect(rows.points, rows.weights, first, last, *shapes)
         # The last steps on batches average, which removes most of the batches' noise.
         rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
-        _maximise(team.sum(sums), rows.size, roots, rate, rows.pull, weights, means, scales)
-    return replace(mixture, weights=weights, means=means, scales=scales).recentred()
+        maximise(team.sum(sums), rows.size, roots, rate, rows.pull, weights, means, scales)
+    owning = weights >= min(_LEAST_ROWS / rows.size, weights.max())
+    moved = replace(mixture, weights=weights / weights[owning].sum(), means=means, scales=scales)
+    return moved.keep(owning).recentred()

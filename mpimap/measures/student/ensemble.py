@@ -1,7 +1,7 @@
 """The mixture base: ladders in two charts, stacked on held-out rows and then fitted to all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -11,16 +11,24 @@ import numpy as np
 from mpimap.arrays import Flags, Floats
 from mpimap.backends.pool import Pool
 from mpimap.measures.columns import Column
-from mpimap.measures.folds import FOLDS, Folded
+from mpimap.measures.folds import FOLDS, Folded, Rarity
 from mpimap.measures.margins import Margin
 from mpimap.measures.product import Product
 from mpimap.measures.student.blend import Blend
-from mpimap.measures.student.chart import Chart, chart_points
+from mpimap.measures.student.chart import Chart, fitting_points
 from mpimap.measures.student.edges import Edge, find_edges, held_out_changes, sharpened
 from mpimap.measures.student.em import Rows, improve
-from mpimap.measures.student.ladder import Rung, climb, with_fitted_tails
-from mpimap.measures.student.mixture import Mixture, blend
-from mpimap.measures.student.stacking import stacked
+from mpimap.measures.student.islands import find_islands
+from mpimap.measures.student.ladder import Rung, climb, first, with_fitted_tails
+from mpimap.measures.student.mixture import blend
+from mpimap.measures.student.recipes import (
+    Member,
+    Recipe,
+    affordable_members,
+    recipe_shares,
+    recipes_of,
+)
+from mpimap.measures.student.tails import with_held_tails
 from mpimap.measures.warp import Warp
 
 _MEMBERS = 4  # ladders in each chart; their average is much better than any one
@@ -28,8 +36,8 @@ _LARGEST = 288  # components in a rung
 _SMALL = 600  # rows
 _TOLERANCE = 0.012  # over √rows: the held-out score that may be given up to drop a recipe
 _CHANCE = 3.0  # in the summed held-out log density of one column
-_PULLS = (0.3, 0.05)  # rows per column; smooth data like the first, and clustered data the second
-_MEMBERS_PER_SHARE = 1.5
+_PULLS = (0.9, 0.15)  # rows per column; smooth data like the first, and clustered data the second
+_MOST_HELD_OUT = 30_000
 _COMPONENTS = 700  # in the whole base, about; evaluation costs in proportion
 _POLISH_STEPS = 8
 
@@ -44,9 +52,7 @@ class _View:
 
     @cached_property
     def _mapped(self) -> tuple[Floats, Floats]:
-        points, log_jacobian = chart_points(self.warps, self.circular, self.sample.points)
-        single = points.clip(-1e6, 1e6).astype(np.float32)
-        return single, np.broadcast_to(log_jacobian, single.shape[1])
+        return fitting_points(self.warps, self.circular, self.sample.points)
 
     def rows(self, chosen: Flags, member: int) -> Rows:
         weights = (self.sample.weights[chosen] / self.sample.redundancy).astype(np.float32)
@@ -58,12 +64,10 @@ class _View:
         return self._mapped[1][chosen]
 
 
-@dataclass(frozen=True)
-class _Member:
-    chart: int
-    number: int
-    share: float
-    mixture: Mixture
+def _validating(sample: Folded, fold: int) -> Flags:
+    """As many of a fold's rows as it takes to choose between mixtures."""
+    held = sample.folds == fold
+    return held & (np.cumsum(held) <= _MOST_HELD_OUT)
 
 
 def trial_count(sample: Folded, effort: float) -> int:
@@ -88,74 +92,68 @@ class Ensemble:
         effort: float,
         seed: int,
         pool: Pool,
+        outskirts: Callable[[Rarity], Folded] | None = None,
     ) -> None:
-        self._sample, self._margins, self._columns, self._pool = sample, margins, columns, pool
+        self._columns, self._seed, self._pool = columns, seed, pool
+        self.trials = trial_count(sample, effort)
         circular = np.array([margin.periodic for margin in margins])
+        straight = tuple(margin.standardised() for margin in margins)
+        self._islands = find_islands(sample, straight, circular, outskirts, seed)
+        if self._islands:
+            sample = sample.where(self._islands.on_mainland(sample))
+            margins = [margin.of(sample, axis) for axis, margin in enumerate(margins)]
+        self._sample, self._margins = sample, margins
+        self._held = [_validating(sample, fold) for fold in range(self.trials)]
         charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
         self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
-        self._budget = _COMPONENTS * effort
-        self.trials = trial_count(sample, effort)
+
+        recipes = self._climb(effort)
+        weights = np.hstack([sample.weights[rows] for rows in self._held])
+        # With few columns a rough mixture often gains a little by chance, and its spikes show.
+        by_chance = _CHANCE / len(columns) * sample.redundancy / weights.sum()
+        self.tolerance = _TOLERANCE / math.sqrt(sample.size) + by_chance
+        logs, floor = self._held_out(recipes), 1 / (sample.size + 20)
+        shares = recipe_shares(recipes, logs, weights, self.tolerance, floor)
+        self._chosen = [pair for pair in zip(recipes, shares, strict=True) if pair[1]]
+        self._members = affordable_members(recipes, shares, _COMPONENTS * effort)
+
+    def _climb(self, effort: float) -> list[Recipe]:
+        sample, pool, charts = self._sample, self._pool, range(len(self._views))
         members = max(round(_MEMBERS * min(effort, math.sqrt(effort))), self.trials)
-        most = max(min(int(_LARGEST * math.sqrt(effort)), int(sample.size / (len(margins) + 2))), 1)
+        supported = sample.size / (len(self._columns) + 2)
+        most = max(int(min(_LARGEST * math.sqrt(effort), supported)), 1)
 
         def ladder(task: tuple[int, int], team: Pool) -> list[Rung]:
-            view, held = self._views[task[0]], sample.folds == task[1] % self.trials
-            rows = view.rows(~held, task[1]), view.rows(held, task[1])
-            return list(climb(*rows, circular, most, [seed, 2, *task], team))
+            view, number, fold = self._views[task[0]], task[1], task[1] % self.trials
+            rows = view.rows(sample.folds != fold, number), view.rows(self._held[fold], number)
+            start = first(rows[0], view.circular)
+            return list(climb(start, *rows, most, [self._seed, 2, *task], team))
 
-        tasks = [(chart, member) for chart in range(len(charts)) for member in range(members)]
+        tasks = list(product(charts, range(members)))
         ladders = pool.map(ladder, tasks, group_size=max(pool.size // len(tasks), 1))
-        self._choose([ladders[start : start + members] for start in range(0, len(tasks), members)])
+        return [r for c in charts for r in recipes_of(c, ladders[c * members :][:members])]
 
-    def _choose(self, ladders: list[list[list[Rung]]]) -> None:
-        """Stack the *recipes*: a chart and a rung, averaged over the ladders of each fold."""
-        sample, trials = self._sample, range(self.trials)
-        held = [sample.folds == fold for fold in trials]
-        logs = [np.hstack([Product(self._columns).logpdf(sample.points[:, rows]) for rows in held])]
-        logs[0] -= optimism([column.to_unit for column in self._columns], sample.size)
-        if not any(column.periodic for column in self._columns):
-            logs[0] -= 50  # its maps are made for grids; only on a circle is it needed as a floor
-        recipes = []
-        for chart, (view, own) in enumerate(zip(self._views, ladders, strict=True)):
-            log_jacobian = np.hstack([view.log_jacobian(rows) for rows in held])
-            log_jacobian -= optimism(view.warps, sample.size)
-            for height in range(max(map(len, own))):
-                rungs = [ladder[min(height, len(ladder) - 1)] for ladder in own]
-                by_fold = [_mean_density(rungs[fold :: self.trials]) for fold in trials]
-                logs.append(np.hstack(by_fold) + log_jacobian)
-                recipes.append((chart, rungs))
-        weights = np.hstack([sample.weights[rows] for rows in held])
-        costs = np.array(
-            [np.inf, *(len(rungs[0].mixture.weights) + chart / 2 for chart, rungs in recipes)]
-        )
-        # With few columns a rough mixture often gains a little by chance, and its spikes show.
-        by_chance = _CHANCE / len(self._columns) * sample.redundancy / weights.sum()
-        self.tolerance = _TOLERANCE / math.sqrt(sample.size) + by_chance
-        shares = stacked(np.array(logs), weights, costs, self.tolerance)
-        if not shares[1:].any():
-            shares[1 + np.argmax(np.array(logs[1:]) @ weights)] = 0.01
-        product_weight = max(shares[0], 1 / (sample.size + 20))
-        shares = shares[1:] / shares[1:].sum() * (1 - min(product_weight, 0.99))
-        self._members: list[_Member] = []
-        self._by_fold: list[_Member] = []
-        turn = 0
-        for share, (chart, rungs) in zip(shares, recipes, strict=True):
-            # A recipe of little weight needs few members to average out their noise.
-            affordable = self._budget / len(rungs[0].mixture.weights)
-            count = math.ceil(share * min(_MEMBERS_PER_SHARE * len(rungs), affordable))
-            count = min(count, len(rungs))
-            for number in (np.arange(count) + turn) % len(rungs):
-                self._members.append(_Member(chart, number, share / count, rungs[number].mixture))
-            turn += count
-            if share and self.trials > 1:
-                for fold in trials:
-                    self._by_fold.append(_Member(chart, fold, share, rungs[fold].mixture))
+    def _held_out(self, recipes: list[Recipe]) -> Floats:
+        """The log densities of the product and of each recipe, at each trial's held-out rows."""
+        sample, columns = self._sample, self._columns
+        floor = np.hstack([Product(columns).logpdf(sample.points[:, rows]) for rows in self._held])
+        floor -= optimism([column.to_unit for column in columns], sample.size)
+        if not any(column.periodic for column in columns):
+            floor -= 50  # its maps are made for grids; only on a circle is it needed as a floor
+        shifts = [
+            np.hstack([view.log_jacobian(rows) for rows in self._held])
+            - optimism(view.warps, sample.size)
+            for view in self._views
+        ]
+        return np.array([floor, *(r.held_out(self.trials) + shifts[r.chart] for r in recipes)])
 
-    def _trial_members(self, fold: int) -> list[_Member]:
-        return [member for member in self._by_fold if member.number == fold] or self._members
+    def _trial_members(self, fold: int) -> list[Member]:
+        if self.trials == 1:
+            return self._members
+        return [recipe.member(fold, share) for recipe, share in self._chosen]
 
     def trial(self, fold: int) -> Blend:
-        return self._assemble(self._trial_members(fold))
+        return self._blend(self._sharpened(self._trial_members(fold)), fold)
 
     def guide(self, product_share: float) -> Blend:
         """A trial base of which the product has this share, to bound importance weights."""
@@ -164,7 +162,7 @@ class Ensemble:
         return replace(trial, product_weight=float(weight))
 
     def final(self) -> Blend:
-        def polish(member: _Member, team: Pool) -> _Member:
+        def polish(member: Member, team: Pool) -> Member:
             rows = self._views[member.chart].rows(self._sample.folds >= 0, member.number)
             mixture = improve(member.mixture, rows, _POLISH_STEPS, len(rows), 0, team)
             if mixture.scales.size < rows.size / 100 and len(mixture.weights) <= 8:
@@ -173,9 +171,11 @@ class Ensemble:
 
         costs = [len(member.mixture.weights) for member in self._members]
         group_size = max(self._pool.size // len(costs), 1)
-        return self._assemble(self._pool.map(polish, self._members, costs, group_size))
+        charts = self._sharpened(self._pool.map(polish, self._members, costs, group_size))
+        charts = with_held_tails(charts, self._margins, [edge for _, edge in self._edges])
+        return self._blend(charts, None)
 
-    def _charts(self, members: list[_Member]) -> dict[int, Chart]:
+    def _charts(self, members: list[Member]) -> dict[int, Chart]:
         charts = {}
         for number, view in enumerate(self._views):
             if own := [member for member in members if member.chart == number]:
@@ -191,8 +191,7 @@ class Ensemble:
             edge for axis, margin in enumerate(self._margins) for edge in find_edges(margin, axis)
         ]
         trials = [self._charts(self._trial_members(fold)) for fold in range(self.trials)]
-        held = [sample.folds == fold for fold in range(self.trials)]
-        rows = [(sample.points.compress(own, 1), sample.weights[own]) for own in held]
+        rows = [(sample.points.compress(own, 1), sample.weights[own]) for own in self._held]
         for number, edge in product(trials[0], edges):
             pairs = zip(trials, rows, strict=True)
             changes = np.hstack(
@@ -202,15 +201,14 @@ class Ensemble:
                 found.append((number, edge))
         return found
 
-    def _assemble(self, members: list[_Member]) -> Blend:
+    def _sharpened(self, members: list[Member]) -> list[Chart]:
         charts = self._charts(members)
         for number, edge in self._edges:
             charts[number] = sharpened(charts[number], edge)
-        rest = 1 - sum(member.share for member in members)
-        return Blend(self._columns, rest, tuple(charts.values()))
+        return list(charts.values())
 
-
-def _mean_density(rungs: list[Rung]) -> Floats:
-    logs = np.array([rung.held_out for rung in rungs])
-    peak = logs.max(0)
-    return peak + np.log(np.exp((logs - peak).clip(-60)).mean(0))
+    def _blend(self, charts: list[Chart], fold: int | None) -> Blend:
+        """The mainland's charts, with the product and the islands."""
+        rest = 1 - sum(share for _, share in self._chosen)
+        mainland = Blend(self._columns, float(rest), tuple(charts))
+        return self._islands.beside(mainland, fold, self._seed) if self._islands else mainland

@@ -61,14 +61,16 @@ def centre_block(
     mean: Floats,
     out: Floats,
 ) -> None:
-    """One component's coordinates of a block of points, less its mean."""
-    real = out.dtype.type
+    """One component's coordinates of a block of points, less its mean.
+
+    The difference is taken in double precision, so a narrow component may lie far out.
+    """
     for axis in range(len(mean)):
         along, row, centre, tangent = points[axis, start:], out[axis], mean[axis], pole[axis]
         if circular[axis]:
             for i in range(count):
-                ratio = (along[i] - tangent) / (real(1) + along[i] * tangent)
-                row[i] = real(2) * min(max(ratio, real(-1e6)), real(1e6)) - centre
+                ratio = (along[i] - tangent) / (1 + along[i] * tangent)
+                row[i] = 2 * min(max(ratio, -1e6), 1e6) - centre
         else:
             for i in range(count):
                 row[i] = along[i] - centre
@@ -93,6 +95,7 @@ def block_terms(
     poles, means, whiteners, heights, powers = packed
     real, d = work.dtype.type, len(circular)
     white, peak, total = work[d], work[d + 1], work[d + 2]
+    farthest = real(1e30 if work.itemsize == 4 else 1e300)
     peak[:] = -np.inf
     total[:] = 0
     for k in range(len(means)):
@@ -116,10 +119,11 @@ def block_terms(
                         value = white[i] + wx * x[i] + wy * y[i] + wz * z[i]
                         spread[i] += value * value
         for i in range(count):
+            spread[i] = spread[i] if spread[i] < farthest else farthest
             term[i] = height - power * log_above_zero(spread[i])
         for axis in range(d):
             if circular[axis]:
-                row, centre = work[axis], means[k, axis]
+                row, centre = work[axis], real(means[k, axis])
                 for i in range(count):
                     term[i] += log_above_zero(real(1) + real(0.25) * (row[i] + centre) ** 2)
         for i in range(count):
@@ -136,9 +140,9 @@ def log_density(
     points: Floats, circular: Floats, packed: tuple[Floats, ...], shares: Floats
 ) -> Floats:
     """Also fills `shares`, (components, count), with the responsibilities, unless it is empty."""
-    components, d = packed[1].shape
-    work = scratch(d + 3, BLOCK, points)
-    spreads, terms = scratch(components, BLOCK, points), scratch(components, BLOCK, points)
+    (components, d), like = packed[1].shape, packed[3]
+    work = scratch(d + 3, BLOCK, like)
+    spreads, terms = scratch(components, BLOCK, like), scratch(components, BLOCK, like)
     peak, total = work[d + 1], work[d + 2]
     out = np.empty(points.shape[1])
     for start in range(0, len(out), BLOCK):

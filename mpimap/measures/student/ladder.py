@@ -33,7 +33,8 @@ def _dofs(dimension: int) -> Floats:
     return _DOFS + (_DOFS + dimension) % 2
 
 
-def _first(rows: Rows, circular: Floats) -> Mixture:
+def first(rows: Rows, circular: Floats) -> Mixture:
+    """One component, from which a ladder can start in a chart of unit scale."""
     d = len(circular)
     turns = np.exp(2j * np.arctan(rows.points[circular])) @ rows.weights
     poles = np.zeros((1, d))
@@ -56,7 +57,7 @@ def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
     return grown
 
 
-def _with_dof(mixture: Mixture, dof: float) -> Mixture:
+def with_dof(mixture: Mixture, dof: float) -> Mixture:
     """Other tails, about the same bulk: the mean log radius stays as it is."""
     old = mixture.dofs[0]
     factor = old / dof * np.exp(digamma(dof / 2) - digamma(old / 2))
@@ -69,10 +70,10 @@ def _best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
     here = int(np.searchsorted(dofs, mixture.dofs[0]))
     options = [
         mixture,
-        *(_with_dof(mixture, dofs[k]) for k in (here - 1, here + 1) if 0 <= k < len(dofs)),
+        *(with_dof(mixture, dofs[k]) for k in (here - 1, here + 1) if 0 <= k < len(dofs)),
     ]
     logs = by_columns(
-        lambda x: np.array([o.logpdf(x) for o in options], float), validation.points, team
+        lambda x: np.array([o.rough_logpdf(x) for o in options]), validation.points, team
     )
     changes = (logs - logs[0]) * validation.weights
     best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))
@@ -97,15 +98,27 @@ def _batch_size(mixture: Mixture, rows: Rows) -> int:
 def _most_promising(mixtures: list[Mixture], training: Rows) -> Mixture:
     few = Rows(training.points[:, :_TRY_ROWS].copy(), training.weights[:_TRY_ROWS], training.pull)
     tried = [improve(mixture, few, _TRY_STEPS, len(few), 0, Pool()) for mixture in mixtures]
-    return max(tried, key=lambda mixture: float(mixture.logpdf(few.points) @ few.weights))
+    return max(tried, key=lambda mixture: float(mixture.rough_logpdf(few.points) @ few.weights))
+
+
+def sketch(rows: Rows, circular: Floats, doublings: int, seed: list[int]) -> Mixture:
+    """A quick mixture with light tails, which nothing has validated."""
+    rng = np.random.default_rng(seed)
+    mixture = with_dof(first(rows, circular), _dofs(len(circular))[3])
+    for doubling in range(doublings + 1):
+        if doubling:
+            mixture = _split(mixture, 2 * len(mixture.weights), rng)
+        mixture = improve(mixture, rows, _TRY_STEPS, len(rows), 0, Pool())
+    # It was fitted with heavier ones, so that stray rows would not stretch it.
+    return with_dof(mixture, _dofs(len(circular))[5])
 
 
 def climb(
-    training: Rows, validation: Rows, circular: Floats, most: int, seed: list[int], team: Pool
+    mixture: Mixture, training: Rows, validation: Rows, most: int, seed: list[int], team: Pool
 ) -> Iterator[Rung]:
     """Rungs of up to `most` components, until they stop validating better. Collective."""
     rng = np.random.default_rng(seed)
-    mixture = _first(training, circular)
+    size = len(mixture.weights)
     scores: list[float] = []
     while True:
         start = int(rng.integers(1 << 20))
@@ -116,7 +129,7 @@ def climb(
         count = len(mixture.weights)
         stale = len(scores) - 1 - np.argmax(scores) >= (2 if count <= _PATIENT else 1)
         slow = count >= _MANY and scores[-1] - scores[-2] < _STEEP * validation.size
-        if stale or slow or count >= most:
+        if stale or slow or size >= most:
             return
         size = min(int(np.ceil(count * _GROWTH)), most)
         mixture = _split(rung.mixture, size, rng)

@@ -38,8 +38,8 @@ class Mixture:
 
     def packed(self, dtype: Any) -> tuple[Floats, ...]:
         powers = (self.dofs + len(self.circular)) / 2
-        parts = (self.poles, self.means, *self._factors[1:], powers)
-        return tuple(np.asarray(part, dtype) for part in parts)
+        shapes = (np.asarray(part, dtype) for part in (*self._factors[1:], powers))
+        return np.asarray(self.poles, float), np.asarray(self.means, float), *shapes
 
     @cached_property
     def _quadrics(self) -> tuple[tuple[Floats, ...], "Mixture | None"]:
@@ -48,7 +48,7 @@ class Mixture:
         return packed, None if usable.all() else self.keep(~usable)
 
     def logpdf(self, points: Floats) -> Floats:
-        if points.dtype != float or self.circular.any():
+        if self.circular.any():
             return self._careful_logpdf(points)
         packed, rest = self._quadrics
         total = quadrics.density(points, *packed)
@@ -59,14 +59,17 @@ class Mixture:
             logs[far] = self._careful_logpdf(points.take(far, 1))
         return logs
 
-    def _careful_logpdf(self, points: Floats) -> Floats:
-        packed = self.packed(points.dtype)
-        return kernels.log_density(points, self.circular, packed, np.empty((0, 0)))
+    def _careful_logpdf(self, points: Floats, dtype: Any = float) -> Floats:
+        return kernels.log_density(points, self.circular, self.packed(dtype), np.empty((0, 0)))
+
+    def rough_logpdf(self, points: Floats) -> Floats:
+        """In single precision, which is enough for a fit's choices."""
+        return self._careful_logpdf(points, np.float32)
 
     def log_terms(self, points: Floats) -> Floats:
         """The log of each weighted component at each point: (components, count)."""
         shares = np.empty((len(self.weights), points.shape[1]))
-        total = kernels.log_density(points, self.circular, self.packed(points.dtype), shares)
+        total = kernels.log_density(points, self.circular, self.packed(float), shares)
         return np.log(shares) + total
 
     def select(self, axes: Sequence[int]) -> "Mixture":
@@ -83,6 +86,19 @@ class Mixture:
         parts = (self.weights, self.dofs, self.means, self.scales, self.poles)
         weights, dofs, means, scales, poles = (part[components] for part in parts)
         return Mixture(weights, dofs, means, scales, poles, self.circular)
+
+    def to_local(self, points: Floats, poles: Floats) -> Floats:
+        """Points as a component with these poles sees them. Both have an axis to a row."""
+        local = np.array(points)
+        for axis in np.flatnonzero(self.circular):
+            local[axis] = 2 * np.tan(np.arctan(points[axis]) - np.arctan(poles[axis]))
+        return local
+
+    def from_local(self, local: Floats, poles: Floats) -> Floats:
+        points = np.array(local)
+        for axis in np.flatnonzero(self.circular):
+            points[axis] = np.tan(np.arctan(local[axis] / 2) + np.arctan(poles[axis]))
+        return points
 
     def recentred(self) -> "Mixture":
         """Nearly the same mixture, with each component's poles moved to its mean."""

@@ -28,10 +28,8 @@ def _thinned(weights: Floats, most: int) -> tuple[Ints, Floats]:
 def _scores(chart: Chart, chosen: Ints, points: Floats) -> Floats:
     """Components' scores for weight, mean and scale, of variance about 1: (kind, chosen, count)."""
     mixture, d = chart.mixture.keep(chosen), len(points)
-    images = chart_points(chart.warps, mixture.circular, points)[0][None].repeat(len(chosen), 0)
-    for axis in np.flatnonzero(mixture.circular):
-        halves = np.arctan(images[0, axis]) - np.arctan(mixture.poles[:, axis, None])
-        images[:, axis] = 2 * np.tan(halves)
+    images = chart_points(chart.warps, mixture.circular, points)[0][:, None].repeat(len(chosen), 1)
+    images = mixture.to_local(images, mixture.poles.T[:, :, None]).transpose(1, 0, 2)
     whiteners = kernels.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[1]
     white = (whiteners @ (images - mixture.means[:, :, None])).transpose(1, 0, 2)
     dofs = mixture.dofs[:, None]
