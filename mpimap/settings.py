@@ -14,7 +14,7 @@ CHOICES = {
     "solver": ("auto", "petsc", "scipy"),
 }
 DEGREES = (1, 3)
-MAX_COLUMNS = 24
+MAX_COLUMNS = 64
 MAX_LEVEL = 22
 MAX_EFFORT = 100
 

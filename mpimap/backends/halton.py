@@ -12,7 +12,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.compiled import kernel
 
-_PRIMES = [n for n in range(2, 100) if all(n % k for k in range(2, n))]
+_PRIMES = [n for n in range(2, 312) if all(n % k for k in range(2, n))]  # one for each of 64 axes
 _BITS = 32
 
 

@@ -49,7 +49,9 @@ def _refuse_degenerate(points: Floats, names: tuple[str, ...], label: str) -> No
             )
     if count < d + 2:
         return
-    for rows in (centred, points - np.median(few, axis=1, keepdims=True)):
+    # Two clusters far apart lie on a line too, but the steps within each of them do not.
+    steps = few[:, (lag := max(few.shape[1] // 8, 1)) :] - few[:, :-lag]
+    for rows in (centred, *[steps][: lag > d], points - np.median(few, axis=1, keepdims=True)):
         typical = [np.median(np.abs(row[row != 0])) if row.any() else 1.0 for row in rows]
         affine = np.vstack([rows / np.c_[typical], np.ones(rows.shape[1])])
         affine /= np.abs(affine).max(0)  # so that a wild row counts like any other

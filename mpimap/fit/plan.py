@@ -72,7 +72,8 @@ def make_plan(
         domain = domain.with_periods(found.points)
         sample = prepare(found, domain, source.label, settings.seed, settings.order)
     with journal.phase("base", "fitting the base"):
-        bases = fit_bases(sample, domain, settings, pool)
+        rows = AllRows(source, found, sample, settings.seed)
+        bases = fit_bases(sample, domain, settings, pool, rows)
         if settings.base in ("auto", "mixture") and not settings.one_prior:
             bases = tilted(bases, sample, domain, ends_of(domain, settings), settings, solver, pool)
     if given:
@@ -80,7 +81,7 @@ def make_plan(
         return Plan(domain, bases, levels, basis, found, sample)
 
     with journal.phase("search", "choosing the grids and the smoothing"):
-        ends, rows = ends_of(domain, settings), AllRows(source, found, sample, settings.seed)
+        ends = ends_of(domain, settings)
         if settings.level or settings.on_every_axis:
             schemes = _regular_schemes(d, bases.kind, settings)
         else:

@@ -7,6 +7,7 @@ from functools import partial
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool, by_columns
 from mpimap.data.domain import Domain
+from mpimap.data.loads import AllRows
 from mpimap.data.sample import Sample
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
@@ -20,7 +21,7 @@ from mpimap.measures.sampling import sampled_rule
 from mpimap.measures.student.ensemble import Ensemble, optimism
 from mpimap.measures.warp import Warp
 from mpimap.quadrature.rule import SampledRule
-from mpimap.selection.all_rows import AllRows
+from mpimap.selection.more_rows import outskirts
 from mpimap.settings import Settings
 
 MOST_TRIALS = 3
@@ -107,7 +108,7 @@ def _held_out_score(bases: Sequence[Measure], sample: Sample, pool: Pool) -> flo
 def fit_bases(
     sample: Sample, domain: Domain, settings: Settings, pool: Pool, rows: AllRows | None = None
 ) -> Bases:
-    """Collective. `rows` is for a sample that does not hold them all."""
+    """Collective. With `rows`, rare clusters are looked for beyond the sample too."""
     margins = _margins(sample, domain)
     products = {
         "uniform": Product(_columns(domain, [margin.box() for margin in margins])),
@@ -119,10 +120,8 @@ def fit_bases(
         ensemble = Ensemble(sample, margins, products[kind].columns, effort, settings.seed, pool)
     else:
         columns = _grid_columns(margins, domain)
-        outskirts = partial(rows.outskirts, pool=pool) if rows else None
-        ensemble = Ensemble(
-            sample, margins, columns, settings.effort, settings.seed, pool, outskirts
-        )
+        rarest = partial(outskirts, rows, pool) if rows and not rows.found.complete else None
+        ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool, rarest)
     trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
     if kind == "auto":
         scores = {"mixture": _held_out_score(trials, sample, pool)}

@@ -7,6 +7,7 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.measures.columns import apply_warps
+from mpimap.measures.student.conditionals import Conditionals
 from mpimap.measures.student.mixture import Mixture
 from mpimap.measures.student.normal import normal_quantiles
 from mpimap.measures.warp import Warp
@@ -52,13 +53,26 @@ class Chart:
     def with_warp(self, axis: int, warp: Warp) -> "Chart":
         return Chart((*self.warps[:axis], warp, *self.warps[axis + 1 :]), self.mixture)
 
+    def image(self, axis: int, values: Floats) -> Floats:
+        """One column's values as the mixture takes them."""
+        own = slice(axis, axis + 1)
+        return chart_points(self.warps[own], self.mixture.circular[own], values[None])[0][0]
+
+    def value(self, axis: int, images: Floats) -> Floats:
+        return self.warps[axis].inverse(
+            2 * np.arctan(images) if self.mixture.circular[axis] else images
+        )
+
+    def given(self, chosen: Ints, leading: Floats) -> Conditionals:
+        conditionals = Conditionals(self.mixture, chosen)
+        for axis, values in enumerate(leading):
+            conditionals.give(self.image(axis, values))
+        return conditionals
+
     def draw(self, chosen: Ints, uniforms: Floats, given: Floats) -> Floats:
-        lead, circular = len(given), self.mixture.circular
-        known = chart_points(self.warps[:lead], circular[:lead], given)[0]
-        draws = self.mixture.draw(chosen, normal_quantiles(uniforms), known)
-        draws[circular[lead:]] = 2 * np.arctan(draws[circular[lead:]])
-        for warp, row in zip(self.warps[lead:], draws, strict=True):
-            row[:] = warp.inverse(row)
+        conditionals, draws = self.given(chosen, given), normal_quantiles(uniforms)
+        for axis, row in enumerate(draws, len(given)):
+            row[:] = self.value(axis, conditionals.from_normals(row))
         return draws
 
     def tree(self) -> Tree:

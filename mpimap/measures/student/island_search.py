@@ -27,7 +27,7 @@ def bump_of(points: Floats, weights: Floats, near: Mixture, lean: float = 1) -> 
     """One component for these rows, with their weight. Few rows lean on the shape of `near`."""
     d, shares, count = len(points), weights / weights.sum(), kish(weights)
     poles = points[:, weights.argmax()] * near.circular
-    local = near.to_local(points, poles)
+    local = near.localised(points, poles)
     mean = local @ shares
     offsets = local - mean[:, None]
     scatter, shape = (offsets * shares) @ offsets.T, near.scales[0]

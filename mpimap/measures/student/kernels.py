@@ -13,7 +13,6 @@ from mpimap.arrays import Floats
 from mpimap.backends.compiled import exp_below_zero, inner_kernel, kernel, log_above_zero, scratch
 
 BLOCK = 256
-REACH = 7.0  # the largest normal score in a table of quantiles
 
 
 @inner_kernel
@@ -155,49 +154,3 @@ def log_density(
             for i in range(count):
                 shares[k, start + i] = terms[k, i] / total[i]
     return out
-
-
-@kernel
-def complete(
-    points: Floats,
-    given: int,
-    chosen: Floats,
-    circular: Floats,
-    poles: Floats,
-    means: Floats,
-    roots: Floats,
-    dofs: Floats,
-    kinds: Floats,
-    stretches: Floats,
-) -> None:
-    """Turn standard normals in rows `given`: of `points` into draws given the rows above them.
-
-    Point i comes from component chosen[i]. Each axis is Student given the earlier ones, with one
-    degree of freedom more than the last. stretches[kinds[k], axis] tabulates, over the size of a
-    normal score, the ratio to it of that Student quantile over √dof.
-    """
-    d, cells = len(points), stretches.shape[2] - 1
-    white, squares = np.empty((d, BLOCK)), np.empty(BLOCK)
-    for start in range(0, points.shape[1], BLOCK):
-        own = chosen[start : start + BLOCK]
-        for i in range(len(own)):
-            squares[i] = dofs[own[i]]
-        for a in range(d):
-            along = points[a, start:]
-            for i in range(len(own)):
-                k, x = own[i], along[i]
-                value, tangent = means[k, a], poles[k, a]
-                for b in range(a):
-                    value += roots[k, a, b] * white[b, i]
-                if a < given:
-                    if circular[a]:
-                        x = 2 * min(max((x - tangent) / (1 + x * tangent), -1e6), 1e6)
-                    white[a, i] = (x - value) / roots[k, a, a]
-                else:
-                    place = min(abs(x) / REACH, 0.99999) * cells
-                    cell = int(place)
-                    low, high = stretches[kinds[k], a, cell], stretches[kinds[k], a, cell + 1]
-                    white[a, i] = x * (low + (place - cell) * (high - low)) * math.sqrt(squares[i])
-                    x = value + roots[k, a, a] * white[a, i]
-                    along[i] = (x / 2 + tangent) / (1 - tangent * x / 2) if circular[a] else x
-                squares[i] += white[a, i] ** 2

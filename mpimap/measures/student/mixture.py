@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
 from mpimap.measures.student import kernels, quadrics
 from mpimap.trees import ANY, Tree, array, require
 
-_SCORES = np.linspace(0, kernels.REACH, 1025).clip(1e-3)
+
+def to_local(tangents: Floats, poles: Floats) -> Floats:
+    """tan(angle / 2) as a component sees it, whose pole is given in the same way."""
+    with np.errstate(divide="ignore"):
+        return 2 * ((tangents - poles) / (1 + tangents * poles)).clip(-1e16, 1e16)
 
 
-@lru_cache(maxsize=1024)
-def _stretches(dof: float) -> Floats:
-    """See `kernels.complete`. The exact quantile would cost far more than all else in a draw."""
-    return -stdtrit(dof, ndtr(-_SCORES)) / (_SCORES * np.sqrt(dof))
+def from_local(local: Floats, poles: Floats) -> Floats:
+    return (local + 2 * poles) / (2 - poles * local)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,18 +88,12 @@ class Mixture:
         weights, dofs, means, scales, poles = (part[components] for part in parts)
         return Mixture(weights, dofs, means, scales, poles, self.circular)
 
-    def to_local(self, points: Floats, poles: Floats) -> Floats:
+    def localised(self, points: Floats, poles: Floats) -> Floats:
         """Points as a component with these poles sees them. Both have an axis to a row."""
         local = np.array(points)
         for axis in np.flatnonzero(self.circular):
-            local[axis] = 2 * np.tan(np.arctan(points[axis]) - np.arctan(poles[axis]))
+            local[axis] = to_local(points[axis], poles[axis])
         return local
-
-    def from_local(self, local: Floats, poles: Floats) -> Floats:
-        points = np.array(local)
-        for axis in np.flatnonzero(self.circular):
-            points[axis] = np.tan(np.arctan(local[axis] / 2) + np.arctan(poles[axis]))
-        return points
 
     def recentred(self) -> "Mixture":
         """Nearly the same mixture, with each component's poles moved to its mean."""
@@ -114,17 +109,15 @@ class Mixture:
         )
 
     @cached_property
-    def _quantile_tables(self) -> tuple[Ints, Floats]:
+    def tails(self) -> tuple[tuple[float, ...], Ints]:
+        """The distinct degrees of freedom, and which of them each component has."""
         dofs, kinds = np.unique(self.dofs, return_inverse=True)
-        axes = range(len(self.circular))
-        return kinds, np.array([[_stretches(dof + axis) for axis in axes] for dof in dofs])
+        return tuple(dofs.tolist()), kinds
 
-    def draw(self, chosen: Ints, normals: Floats, given: Floats) -> Floats:
-        """Draws of the trailing axes, from a row of `normals` each, given the leading axes."""
-        points = np.ascontiguousarray(np.concatenate([given, normals]))
-        shapes = (self.circular, self.poles, self.means, self._factors[0], self.dofs)
-        kernels.complete(points, len(given), chosen, *shapes, *self._quantile_tables)
-        return points[len(given) :]
+    @cached_property
+    def roots_by_axis(self) -> Floats:
+        """The Cholesky roots of the scale matrices: (dimension, dimension, components)."""
+        return self._factors[0].transpose(1, 2, 0).copy()
 
     def tree(self) -> Tree:
         shapes = {"means": self.means, "scales": self.scales, "poles": self.poles}

@@ -29,7 +29,7 @@ def _scores(chart: Chart, chosen: Ints, points: Floats) -> Floats:
     """Components' scores for weight, mean and scale, of variance about 1: (kind, chosen, count)."""
     mixture, d = chart.mixture.keep(chosen), len(points)
     images = chart_points(chart.warps, mixture.circular, points)[0][:, None].repeat(len(chosen), 1)
-    images = mixture.to_local(images, mixture.poles.T[:, :, None]).transpose(1, 0, 2)
+    images = mixture.localised(images, mixture.poles.T[:, :, None]).transpose(1, 0, 2)
     whiteners = kernels.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[1]
     white = (whiteners @ (images - mixture.means[:, :, None])).transpose(1, 0, 2)
     dofs = mixture.dofs[:, None]

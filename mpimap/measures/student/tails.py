@@ -19,15 +19,17 @@ from mpimap.measures.student.chart import Chart
 from mpimap.measures.student.edges import Edge
 
 _NODES = 2**12
-_TOP_ROWS = 10  # their span is the scale of what may lie past them
+_TOP_ROWS = 20  # their span is the scale of what may lie past them
 _TOLERANCES = np.array([0.011, 0.015])  # of the mean and the standard deviation, in the latter
 _ENOUGH_ROWS = 1000  # with fewer, the rows' own moments are too noisy to follow so closely
 _LIGHT_ROWS = 5.0  # a component's worth, past which its weight is ever less free
 _PRICE = 20.0  # in the summed log density, of an error of one tolerance
-_WILD = 0.4  # a variance below this share of the rows' shows that a few wild rows make theirs
-_POWERS = 1.25 ** np.r_[-10:0, 1:15]
+_WILD = 0.75  # a variance below this share of the rows' shows that a few wild rows make theirs
+_POWERS = np.exp(np.sinh(np.r_[-13:0, 1:15] / 3.3) / 11)  # from 0.1 to 24, and closest near 1
 _JOINT_ROWS = 4.0 ** np.arange(9) / 2  # rows past a joint
-_MOST_COST = 0.06  # of the bends for one moment: the mass moved, times the log of the power
+# About the loss in log density of a row that is moved. On a thin curve even a slight bend costs.
+_LOSSES = 0.3 * np.log(_POWERS) ** 2 + 0.1 * np.abs(np.log(_POWERS))
+_MOST_LOSS = 4.0, 5e-4  # for one moment: summed over the rows, and more for each row
 
 
 @lru_cache(maxsize=256)
@@ -44,7 +46,7 @@ def _nodes(charts: list[Chart], axis: int) -> tuple[Floats, Floats]:
     count, values, weights = 2 ** int(np.log2(np.clip(_NODES / components, 32, 256))), [], []
     for chart in charts:
         mixture = chart.mixture
-        dofs, kinds = np.unique(mixture.dofs, return_inverse=True)
+        dofs, kinds = mixture.tails
         nodes, masses = np.array([_student_rule(dof, count) for dof in dofs]).swapaxes(0, 1)
         widths = np.sqrt(mixture.scales[:, axis, axis, None])
         images = mixture.means[:, axis, None] + widths * nodes[kinds]
@@ -84,9 +86,10 @@ class _Column:
         return last, last - tenth
 
     def _too_heavy(self, outward: Floats, shares: Floats, sign: int) -> Floats:
-        """Whether more lies past the last row than an exponential tail would put there."""
+        """Whether more lies past the last row than the rows before it give reason for."""
         last, span = self._last_rows(sign)
-        return ((outward - last) / span).clip(0, 1e9) ** 2 @ shares > 0.5 / self._margin.size
+        excess = ((outward - last) / span).clip(0, 1e9)
+        return excess**2 @ shares > 1 / self._margin.size + (excess > 0) @ shares / 2
 
     def draw_in(self, masses: Floats) -> None:
         for sign in self._signs:
@@ -94,7 +97,7 @@ class _Column:
             past = sign * self._values > last
             outward, shares = sign * self._values[past], self._shares(masses)[past]
             if span > 0 and self._too_heavy(outward, shares, sign):
-                powers, length = _POWERS[_POWERS < 1], span / 8
+                powers, length = _POWERS[_POWERS < 1], span / 2
                 moved = last + length * bent((outward - last) / length, powers[:, None])[0]
                 mildest = max(np.count_nonzero(~self._too_heavy(moved, shares, sign)) - 1, 0)
                 self.bends.append(Bend(sign, last, length, powers[mildest]))
@@ -112,7 +115,7 @@ class _Column:
                 continue
             moved = joint + length * bent((outward[:count] - joint) / length, _POWERS[:, None])[0]
             before, after = self._scaled(sign * outward[:count]), self._scaled(sign * moved)
-            costs = share * np.abs(np.log(_POWERS))
+            costs = share * _LOSSES
             costs[(_POWERS > 1) & self._too_heavy(moved, own, sign)] = np.inf
             bends += [Bend(sign, joint, length, power) for power in _POWERS]
             effects.append(np.c_[costs, (after - before) @ own, (after**2 - before**2) @ own])
@@ -122,7 +125,8 @@ class _Column:
         """It is bounded, so that nothing is spent on moments that no bend comes near."""
         costs, means, squares = totals.T
         errors = np.c_[means, np.sqrt(np.abs(squares - means**2)) - 1]
-        return costs + _MOST_COST * ((np.abs(errors) / self.tolerances - 1) / 2).clip(0, 1).sum(1)
+        most = _MOST_LOSS[0] / self._margin.size + _MOST_LOSS[1]
+        return costs + most * ((np.abs(errors) / self.tolerances - 1) / 2).clip(0, 1).sum(1)
 
     def bend_to_moments(self, masses: Floats) -> None:
         shares, scaled = self._shares(masses), self._scaled(self._values)

@@ -11,9 +11,7 @@ import numpy as np
 from scipy.special import betaln, stdtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.kinds import Periodic
 from mpimap.measures.product import ProductSlice
-from mpimap.measures.student import kernels
 from mpimap.measures.student.chart import Chart
 from mpimap.measures.warp import Warp
 
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
     from mpimap.measures.student.blend import Blend
 
 Limits = Sequence[tuple[float, float]]
-_CIRCLE = Periodic(-np.pi, np.pi)
 _LEAST_TAIL = 1e-100  # SciPy's quantile fails on much smaller ones
 _KNOTS, _REACH = 1024, 12.0  # past sinh(_REACH), a tail is a power law
 
@@ -58,33 +55,16 @@ def _chart_in_box(
     chart: Chart, chosen: Ints, given: Floats, limits: Limits, uniforms: Floats
 ) -> tuple[Floats, Floats]:
     """The chosen components have the same degrees of freedom."""
-    mixture = chart.mixture
-    roots = kernels.factorise(mixture.scales, np.log(mixture.weights), mixture.dofs)[0]
-    dof, masses = float(mixture.dofs[chosen[0]]), np.ones(len(chosen))
-    draws, square = np.empty((len(limits), len(chosen))), np.full(len(chosen), dof)
-    whites: list[Floats] = []
-    for axis, ends in enumerate([*given[:, None], *limits]):
-        warp, poles = chart.warps[axis], mixture.poles[chosen, axis]
-        images = np.where(np.isfinite(ends), warp(np.array(ends))[0], ends)[:, None]
-        if mixture.circular[axis]:
-            images = 2 * np.tan(images / 2 - np.arctan(poles))
-        centres = mixture.means[chosen, axis]
-        for earlier, white in enumerate(whites):
-            centres += roots[chosen, axis, earlier] * white
-        widths = roots[chosen, axis, axis]
-        if (row := axis - len(given)) < 0:
-            whites.append((images[0] - centres) / widths)
-        else:
-            stretch = np.sqrt(square / (dof + axis))
-            low, high = (images - centres) / (widths * stretch)
-            scores, shares = _student_between(dof + axis, low, high, uniforms[row])
-            masses *= shares
-            whites.append(scores * stretch)
-            image = centres + widths * whites[-1]
-            if mixture.circular[axis]:
-                image = _CIRCLE.wrap(2 * np.arctan(image / 2) + 2 * np.arctan(poles))
-            draws[row] = warp.inverse(image).clip(*ends)
-        square = square + whites[-1] ** 2
+    dof, conditionals = float(chart.mixture.dofs[chosen[0]]), chart.given(chosen, given[:, None])
+    draws, masses = np.empty((len(limits), len(chosen))), np.ones(len(chosen))
+    for axis, (ends, row, along) in enumerate(
+        zip(limits, draws, uniforms, strict=True), len(given)
+    ):
+        images = np.where(np.isfinite(ends), chart.image(axis, np.array(ends)), ends)
+        low, high = conditionals.scores(images[:, None])
+        scores, shares = _student_between(dof + axis, low, high, along)
+        masses *= shares
+        row[:] = chart.value(axis, conditionals.from_scores(scores)).clip(*ends)
     return draws, masses
 
 
