@@ -50,6 +50,6 @@ def outskirts(rows: AllRows, pool: Pool, rarity: Rarity) -> Folded:
     # Copies become one row. The order of the keys is as good as random.
     keys = value_keys(values[order].T)
     _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-    weights, firsts = np.bincount(copies, shares[order]), order[firsts]
+    weights, firsts = np.bincount(copies, shares[order].astype(float)), order[firsts]
     weights *= kish(weights) / weights.sum()
     return Folded(values[firsts].T.copy(), weights, folds[firsts], sample.redundancy)

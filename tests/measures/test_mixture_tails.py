@@ -73,7 +73,8 @@ def test_a_cauchy_column_keeps_its_tails_to_itself():
         assert weights @ (np.abs(points[0]) > far) == pytest.approx(
             2 * stats.cauchy.sf(far), rel=0.3
         )
-    assert weights @ (np.abs(points[1]) > 6) < 2e-5
+    assert weights @ (np.abs(points[1]) > 6) < 1 / len(rows)
+    assert weights @ (np.abs(points[1]) > 12) < 1e-6
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

@@ -29,6 +29,10 @@ class Rows:
     def size(self) -> float:
         return float(self.weights.sum(dtype=float))
 
+    @cached_property
+    def heaviest(self) -> float:
+        return float(self.weights.max(initial=0))
+
     def __len__(self) -> int:
         return len(self.weights)
 
@@ -153,6 +157,7 @@ def maximise(
     roots: Floats,
     rate: float,
     pull: float,
+    heaviest: float,
     weights: Floats,
     means: Floats,
     scales: Floats,
@@ -165,6 +170,7 @@ def maximise(
     """
     components, d = means.shape
     root, pooled, pooled_root = np.empty((d, d)), np.zeros((d, d)), np.empty((d, d))
+    lone = 1.3 * heaviest * total / sums[:, 0, d].sum()
     sums *= total / sums[:, 0, d].sum()
     masses = sums[:, 0, d]
     for k in range(components):
@@ -183,6 +189,11 @@ def maximise(
     cholesky(pooled, pooled_root)
     for k in range(components):
         weights[k] += rate * ((masses[k] + 0.1) / (total + 0.1 * components) - weights[k])
+        scatter = trace = 0.0
+        for a in range(d):
+            scatter, trace = scatter + sums[k, a, a], trace + scales[k, a, a]
+        if masses[k] < lone and scatter < 0.1 * masses[k] * trace:
+            continue  # it sits on one row, and would shrink to a spike
         prior = pull * _size_within(roots[k], pooled_root, root)
         # Rows lie closer to a component that was fitted to them than fresh rows would.
         count = max(masses[k] - _SPENT * pull, masses[k] / 2) + pull
@@ -214,7 +225,8 @@ def improve(
         roots, sums = _expect(rows.points, rows.weights, first, last, *shapes)
         # The last steps on batches average, which removes most of the batches' noise.
         rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
-        maximise(team.sum(sums), rows.size, roots, rate, rows.pull, weights, means, scales)
+        prior = rows.pull, rows.heaviest
+        maximise(team.sum(sums), rows.size, roots, rate, *prior, weights, means, scales)
     owning = weights >= min(_LEAST_ROWS / rows.size, weights.max())
     moved = replace(mixture, weights=weights / weights[owning].sum(), means=means, scales=scales)
     return moved.keep(owning).recentred()
