@@ -1,7 +1,6 @@
 """A summary of the weights, without rows, from which a saved model works out its uncertainty."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -37,12 +36,6 @@ def summarise(plan: Plan, scheme: Scheme, rows: float) -> Evidence:
     priors = {level: scheme.prior_of(level) for level in scheme.levels}
     if (sample := plan.sample) is None:
         return Evidence(rows, priors, rows)
-    if tilt := plan.bases.tilt:
-        # A tilt is far freer than the rest of u, but its rows vary less than a density's do.
-        for level, prior in zip(tilt.grids.levels, tilt.priors, strict=True):
-            priors[level] = replace(
-                prior, strength=scheme.prior.strength**0.75 * prior.strength**0.25
-            )
     inflation = _inflation_by_bin(sample, plan.bases.final.columns)
     return Evidence(rows, priors, sample.size, sample.redundancy, inflation)
 

@@ -75,7 +75,7 @@ def make_plan(
         rows = AllRows(source, found, sample, settings.seed)
         bases = fit_bases(sample, domain, settings, pool, rows)
         if settings.base in ("auto", "mixture") and not settings.one_prior:
-            bases = tilted(bases, sample, domain, ends_of(domain, settings), settings, solver, pool)
+            bases = tilted(bases, sample, domain, ends_of(domain, settings), settings, pool)
     if given:
         levels = scheme(d, settings.level or 1, settings, bases.kind)
         return Plan(domain, bases, levels, basis, found, sample)

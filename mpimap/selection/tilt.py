@@ -1,69 +1,47 @@
 """Weights that span many orders of magnitude, as a biased simulation's do.
 
-A weighted likelihood hardly sees a barrier, however many rows were drawn there. So the base is
-fitted to the rows with their weights flattened, and is tilted by e^u₀, a smooth estimate of the
-mean weight at each place. −u₀ minimises the usual j, with the weighted rows in place of a rule and
-the flattened ones as the data. That is a regression whose errors are relative to the weights.
+A weighted likelihood hardly sees a barrier, however many rows were drawn there. But for any u₀, the
+density is e^u₀ times that of the rows with their weights divided by e^u₀. With the log of the mean
+weight for u₀, the *tilt*, a base is fitted to rows that count alike wherever they lie.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from mpimap.arrays import Flags, Floats, kish
+from mpimap.arrays import Floats, kish
 from mpimap.backends.halton import Halton
-from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
-from mpimap.data.loads import sample_loads
 from mpimap.data.sample import Sample
-from mpimap.errors import ConvergenceError
-from mpimap.grids.prior import Ends
+from mpimap.grids.basis import BASES
+from mpimap.grids.prior import Ends, Prior
 from mpimap.measures.columns import inside, to_unit
 from mpimap.measures.measure import Measure, Rebalancing
-from mpimap.measures.student.ensemble import trial_count
-from mpimap.quadrature.choice import OnBinnedPoints
-from mpimap.quadrature.rule import SampledRule
-from mpimap.selection.bases import MOST_TRIALS, Bases, Tilt, fit_bases, mixture_columns
-from mpimap.selection.budget import Budget
-from mpimap.selection.search import TRAINING_SHARE, Search
-from mpimap.selection.trial import Trial, Weighted, base_alone, make_trials
+from mpimap.selection.bases import Bases, Tilt, boxed, fit_bases
+from mpimap.selection.mean_weight import mean_weight
+from mpimap.selection.trial import base_alone, make_trials
 from mpimap.settings import Settings
-from mpimap.solve.methods import solve
-from mpimap.solve.problem import Problem
 
 _DEPTH = 20.0  # in log weight below the typical row, past which rows fade from the base too
-_LEAST_SPREAD = 0.1  # log of the mean weight, less the mean log weight
-_TOLERANCE = 1e-4
+_FADED = 4.0  # and this much deeper they are left out
+_FEWEST_UNSEEN = 16  # rows that are worth a regression
 _DRAWS = 2**15
+_BETA = 4.0
 
 
-def _flattened(sample: Sample) -> Sample:
-    typical = sample.weights.sum() / kish(sample.weights)
-    weights = np.minimum(sample.weights / typical * np.exp(_DEPTH), 1)
-    worth = kish(weights)
-    rows = worth / sample.redundancy
-    return replace(sample, weights=weights * (worth / weights.sum()), fitting_rows=rows)
+def _unseen(weights: Floats) -> int:
+    """How many of the lightest rows a likelihood takes for one effective row."""
+    return int(np.searchsorted(np.cumsum(np.sort(weights)), weights.sum() / kish(weights))) + 1
 
 
-def _regression(sample: Sample, flat: Sample, unit: Floats, fitted: Flags, held: Flags) -> Trial:
-    def rule(rows: Flags) -> SampledRule:
-        return SampledRule(unit.compress(rows, 1), np.log(sample.weights[rows]))
-
-    def data(rows: Flags) -> Weighted:
-        return Weighted(unit.compress(rows, 1), flat.weights[rows] / flat.weights[rows].sum())
-
-    size = flat.weights[held].sum() / flat.redundancy
-    return Trial(rule(fitted), rule(held), data(fitted), data(held), size, 0.0)
+def _reweighted(sample: Sample, logs: Floats) -> Sample:
+    weights = np.exp(logs - logs.max())
+    return replace(sample, weights=weights * (kish(weights) / weights.sum()))
 
 
-def _balanced(base: Measure, tilt: Tilt, sample: Sample, seed: int) -> tuple[Measure, Tilt]:
-    """The base with each basin given the weight that its rows have.
-
-    The tilt is shifted to leave the base a mass near 1.
-    """
+def _balanced(base: Measure, tilt: Tilt, sample: Sample, seed: int) -> tuple[Measure, Tilt, float]:
     uniforms = Halton(len(base.columns) + 1, _DRAWS, (seed, 6)).points(0, _DRAWS)
     draws = base.slice(np.empty(0)).draw(uniforms)[0]
     draws = draws.compress(inside(base.columns, draws), 1)
@@ -71,7 +49,7 @@ def _balanced(base: Measure, tilt: Tilt, sample: Sample, seed: int) -> tuple[Mea
     if isinstance(base, Rebalancing):
         base = base.rebalanced(draws, softmax(logs), sample.points, sample.weights)
     shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.grids.levels)
-    return base, replace(tilt, values=shifted)
+    return base, replace(tilt, values=shifted), _DRAWS / kish(softmax(logs))
 
 
 def tilted(
@@ -80,41 +58,33 @@ def tilted(
     domain: Domain,
     ends: Ends,
     settings: Settings,
-    solver: str,
     pool: Pool,
 ) -> Bases:
     """A tilted base, if it validates about as well as the `direct` one. Collective."""
-    flat = _flattened(sample)
-    ratios, shares = sample.weights / flat.weights, flat.weights / flat.weights.sum()
-    spread = np.log(ratios @ shares) - np.log(ratios) @ shares
-    if spread < _LEAST_SPREAD:
+    if (unseen := _unseen(sample.weights)) < _FEWEST_UNSEEN:
         return direct
-    columns = mixture_columns(flat, domain)
-    unit = to_unit(columns, sample.points)[0]
-    folds = range(min(trial_count(flat, settings.effort), MOST_TRIALS))
-    trials = [_regression(sample, flat, unit, sample.folds != k, sample.folds == k) for k in folds]
-    search = Search(ends, Budget.of(flat, settings), replace(settings, method="auto"), solver, pool)
-    found = search.corrections(trials, partial(sample_loads, flat, columns, pool=pool))
-    if not found.loads or found.gain < spread / 2:  # the weights do not follow the place
+    logs = np.log(sample.weights)  # the typical row's is 0
+    kept = logs > -_DEPTH - _FADED
+    logs, fading = logs[kept], np.minimum(logs[kept] + _DEPTH, 0)
+    rows = replace(sample, points=sample.points.compress(kept, 1), folds=sample.folds[kept])
+    columns = boxed(_reweighted(rows, fading), domain, 0).final.columns
+    prior = replace(Prior.of(1, 1, 1, ends, BASES[settings.basis_degree]), beta=_BETA)
+    unit = to_unit(columns, rows.points)[0]
+    mean = mean_weight(unit, logs, np.exp(fading) / sample.redundancy, prior, pool)
+    flat = _reweighted(rows, mean.log_rests + fading)
+    if unseen < 4 * _unseen(flat.weights):
         return direct
-    rule = _regression(sample, flat, unit, *[sample.folds >= 0] * 2).rule
-    scheme, grids = found.scheme.scaled(TRAINING_SHARE), found.loads.grids
-    problem = Problem(scheme, grids, found.loads.whole, OnBinnedPoints(rule), solver, _TOLERANCE)
-    try:
-        final = solve(problem, "opticom", 1, Journal(), pool)
-    except ConvergenceError:
-        return direct
-    priors = [scheme.prior_of(level) for level in final.grids.levels]
     bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
-    base, tilt = _balanced(
-        bases.final, Tilt(final.grids, -final.values, priors), sample, settings.seed
-    )
+    tilt = Tilt(mean.grids, mean.values, [prior] * len(mean.grids.levels))
+    final, *trials = (replace(base, columns=columns) for base in (bases.final, *bases.trials))
+    final, tilt, thinning = _balanced(final, tilt, sample, settings.seed)
     bases = replace(
         bases,
-        final=base,
+        final=final,
+        trials=tuple(trials),
         tilt=tilt,
-        trial_tilts=tuple(Tilt(own.grids, -own.values, priors) for own in found.solutions),
-        thinning=flat.size / sample.size,
+        trial_tilts=(tilt,) * len(trials),
+        thinning=thinning,
     )
     # On the same folds for both, since the two may have been given different numbers of them.
     common = min(len(bases.trials), len(direct.trials))
