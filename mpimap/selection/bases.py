@@ -49,7 +49,6 @@ class Bases:
     guide: Measure | None
     trials: tuple[Measure, ...]  # each has not seen the fold of its number
     tilt: Tilt | None = None
-    trial_tilts: tuple[Tilt, ...] = ()
     thinning: float = 1.0  # draws from the base that are worth one, once tilted
 
     def rule(self, trial: int | None, count: int, seed: Sequence[int], pool: Pool) -> SampledRule:
@@ -57,8 +56,7 @@ class Bases:
         base = self.final if trial is None else self.trials[trial]
         rule = sampled_rule(base, self.guide, count, seed, pool)
         if self.tilt:
-            tilt = self.tilt if trial is None else self.trial_tilts[trial]
-            rule.log_weights[:] += tilt(rule.points)
+            rule.log_weights[:] += self.tilt(rule.points)
         return rule
 
 
@@ -91,9 +89,14 @@ def _grid_columns(margins: list[Margin], domain: Domain) -> tuple[Column, ...]:
     return _columns(domain, [margin.distribution(_EVENNESS) for margin in margins])
 
 
-def mixture_columns(sample: Sample, domain: Domain) -> tuple[Column, ...]:
-    """Those that a mixture base of this sample has."""
-    return _grid_columns(_margins(sample, domain), domain)
+def mixture_on(
+    columns: tuple[Column, ...], sample: Sample, domain: Domain, settings: Settings, pool: Pool
+) -> Bases:
+    """A mixture base with these maps onto the cube. Collective."""
+    margins = _margins(sample, domain)
+    ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
+    trials = tuple(ensemble.trial(fold) for fold in range(ensemble.trials))
+    return Bases("mixture", ensemble.final(), None, trials)
 
 
 def _held_out_score(bases: Sequence[Measure], sample: Sample, pool: Pool) -> float:

@@ -140,7 +140,7 @@ def _step(
 
 
 def mean_weight(unit: Floats, logs: Floats, shares: Floats, prior: Prior, pool: Pool) -> MeanWeight:
-    """From the rows' log weights. Each row counts as its share of an independent one. Collective."""
+    """From log weights. Each row counts as its share of an independent one. Collective."""
     fit = _geometric_mean(unit, logs, shares, prior, pool)
     design, coefficients, residuals = fit.design, fit.coefficients, fit.residuals
     first = _bearable_power(residuals, shares)

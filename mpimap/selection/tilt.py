@@ -19,7 +19,7 @@ from mpimap.grids.basis import BASES
 from mpimap.grids.prior import Ends, Prior
 from mpimap.measures.columns import inside, to_unit
 from mpimap.measures.measure import Measure, Rebalancing
-from mpimap.selection.bases import Bases, Tilt, boxed, fit_bases
+from mpimap.selection.bases import Bases, Tilt, boxed, mixture_on
 from mpimap.selection.mean_weight import mean_weight
 from mpimap.selection.trial import base_alone, make_trials
 from mpimap.settings import Settings
@@ -74,18 +74,10 @@ def tilted(
     flat = _reweighted(rows, mean.log_rests + fading)
     if unseen < 4 * _unseen(flat.weights):
         return direct
-    bases = fit_bases(flat, domain, replace(settings, base="mixture"), pool)
+    bases = mixture_on(columns, flat, domain, settings, pool)
     tilt = Tilt(mean.grids, mean.values, [prior] * len(mean.grids.levels))
-    final, *trials = (replace(base, columns=columns) for base in (bases.final, *bases.trials))
-    final, tilt, thinning = _balanced(final, tilt, sample, settings.seed)
-    bases = replace(
-        bases,
-        final=final,
-        trials=tuple(trials),
-        tilt=tilt,
-        trial_tilts=(tilt,) * len(trials),
-        thinning=thinning,
-    )
+    final, tilt, thinning = _balanced(bases.final, tilt, sample, settings.seed)
+    bases = replace(bases, final=final, tilt=tilt, thinning=thinning)
     # On the same folds for both, since the two may have been given different numbers of them.
     common = min(len(bases.trials), len(direct.trials))
     scores = [

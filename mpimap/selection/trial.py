@@ -79,7 +79,7 @@ def make_trials(sample: Sample, bases: Bases, settings: Settings, pool: Pool) ->
         held = sample.folds == fold
         unit, log_base = base.locate(sample.points.compress(held, 1))
         if bases.tilt:
-            log_base = log_base + bases.trial_tilts[fold](unit)
+            log_base = log_base + bases.tilt(unit)
         weights = sample.weights[held]
         validation = Weighted(unit, weights / weights.sum())
         rest = sample.weights[~held]
