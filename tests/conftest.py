@@ -10,11 +10,21 @@ import launching
 import numpy as np
 import pytest
 from reading import small_pieces  # noqa: F401
+from threadpoolctl import threadpool_limits
 
 from mpimap.frontends.cli.main import main
 
 MEAN = np.array([1.0, -2.0, 30.0])
 COVARIANCE = np.array([[1.0, 0.6, 0.0], [0.6, 1.0, -1.5], [0.0, -1.5, 25.0]])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Idle BLAS threads spin, and slow the other test processes many times over."""
+    import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
+
+    with threadpool_limits(1):
+        yield
 
 
 @dataclass

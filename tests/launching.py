@@ -36,6 +36,7 @@ def start(command, folder, **environment):
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(map(str, [TESTS, TESTS.parent, *_FOLDERS])),
         "OPENBLAS_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": "1",
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",  # Open MPI's 3 ranks on 2 cores
         **environment,
     }

@@ -13,10 +13,12 @@ class Journal:
 
     @contextmanager
     def phase(self, name: str, doing: str) -> Iterator[None]:
+        """The time of a phase within another counts for the inner one alone."""
         self.say(doing)
-        start = time.perf_counter()
+        start, counted = time.perf_counter(), sum(self._seconds.values())
         yield
-        self._seconds[name] = self._seconds.get(name, 0) + time.perf_counter() - start
+        own = time.perf_counter() - start - (sum(self._seconds.values()) - counted)
+        self._seconds[name] = self._seconds.get(name, 0) + own
 
     def seconds(self) -> dict[str, float]:
         return {**self._seconds, "total": time.perf_counter() - self._start}

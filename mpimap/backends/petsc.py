@@ -49,7 +49,10 @@ class PETScSolver:
         ksp.setTolerances(rtol=1e-10, max_it=10_000)
         shared = self._team.size > 1
         package = "mumps" if shared else "cholmod"
-        has_package = PETSc.Sys.hasExternalPackage("mumps" if shared else "suitesparse")
+        # PETSc lists CHOLMOD by its own name or by that of its suite, depending on the build.
+        has_package = any(
+            map(PETSc.Sys.hasExternalPackage, [package, *["suitesparse"] * (not shared)])
+        )
         if shared and not has_package:
             ksp.setType("cg")
             pc.setType("bjacobi")

@@ -71,37 +71,31 @@ def make_plan(
     with journal.phase("sample", f"preparing {len(found.weights):,} of {found.tally.rows:,} rows"):
         domain = domain.with_periods(found.points)
         sample = prepare(found, domain, source.label, settings.seed, settings.order)
-    with journal.phase("base", "fitting the base"):
-        rows = AllRows(source, found, sample, settings.seed)
-        bases = fit_bases(sample, domain, settings, pool, rows)
-        if settings.base in ("auto", "mixture") and not settings.one_prior:
-            bases = tilted(bases, sample, domain, ends_of(domain, settings), settings, pool)
+    ends, rows = ends_of(domain, settings), AllRows(source, found, sample, settings.seed)
+
+    def best_base() -> Bases:
+        with journal.phase("base", "fitting the base"):
+            bases = fit_bases(sample, domain, settings, pool, rows)
+            if settings.base in ("auto", "mixture") and not settings.one_prior:
+                bases = tilted(bases, sample, domain, ends, settings, pool)
+            return bases
+
     if given:
+        bases = best_base()
         levels = scheme(d, settings.level or 1, settings, bases.kind)
         return Plan(domain, bases, levels, basis, found, sample)
 
     with journal.phase("search", "choosing the grids and the smoothing"):
-        ends = ends_of(domain, settings)
         if settings.level or settings.on_every_axis:
+            bases = best_base()
             schemes = _regular_schemes(d, bases.kind, settings)
         else:
-            free = replace(settings, method="auto") if settings.one_prior else settings
-            choice = choose(
-                bases, rows, Search(ends, Budget.of(sample, settings), free, solver, pool)
-            )
-            terms, loads = choice.found.scheme, choice.found.loads
+            search = Search(ends, Budget.of(sample, settings), settings, solver, pool)
+            choice = choose(best_base, rows, search)
+            bases, terms = choice.bases, choice.found.scheme
             if not settings.one_prior:
-                return Plan(
-                    domain,
-                    choice.bases,
-                    terms.levels,
-                    basis,
-                    found,
-                    sample,
-                    terms,
-                    choice.held_out,
-                    loads,
-                )
+                chosen = terms, choice.held_out, choice.found.loads
+                return Plan(domain, bases, terms.levels, basis, found, sample, *chosen)
             schemes = [terms.levels]
         trials = make_trials(sample, bases, settings, pool)
         tuner = Tuner(trials, settings, found.tally.prior_rows(source), solver, pool)

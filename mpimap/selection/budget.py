@@ -1,14 +1,25 @@
 """How fine a term's grid may be. It grows with the rows, so that the error goes on falling."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mpimap.data.sample import Sample
 from mpimap.grids.levels import Level
+from mpimap.quadrature.elimination import Scope, buckets
 from mpimap.settings import Settings
 
 _FINEST = {1: 11, 2: 8, 3: 5}  # by the number of a term's axes, so that its mesh stays small
 _SOLID = 8  # a cell in three dimensions costs as much to solve as this many in two
+
+
+def _scopes(terms: Sequence[Scope]) -> list[Scope]:
+    """Of the tables that elimination needs."""
+    return [bucket.scope for bucket in buckets(terms, defaultdict(lambda: 2))]
+
+
+def is_thin(terms: Sequence[Scope]) -> bool:
+    return max(map(len, _scopes(terms))) in _FINEST
 
 
 @dataclass(frozen=True)
@@ -39,10 +50,10 @@ class Budget:
         top = min(_FINEST[len(axes)], even // len(axes) + (len(axes) > 1))
         return tuple(min(entry, top) * (axis in axes) for axis, entry in enumerate(self.finest))
 
-    def on_one_mesh(self, terms: Sequence[Sequence[int]]) -> "Budget":
-        """For terms that are integrated together: an axis is as fine as its widest term allows."""
+    def on_one_mesh(self, terms: Sequence[Scope]) -> "Budget":
+        """For terms that are integrated together: an axis is as fine as its widest table allows."""
         finest = list(self.finest)
-        for axes in terms:
-            for axis in axes:
-                finest[axis] = min(finest[axis], _FINEST[len(axes)])
+        for scope in _scopes(terms):
+            for axis in scope:
+                finest[axis] = min(finest[axis], _FINEST[len(scope)])
         return replace(self, finest=tuple(finest))

@@ -1,23 +1,27 @@
 """The base and the terms of a default fit. Bases compete by how their fits end."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.data.loads import AllRows
+from mpimap.data.sample import Sample
 from mpimap.errors import ConvergenceError
 from mpimap.measures.folds import floored
 from mpimap.measures.measure import UniformOnCube
 from mpimap.model.report import HeldOut
-from mpimap.selection.bases import MOST_TRIALS, Bases, boxed
+from mpimap.selection.bases import MOST_TRIALS, Bases, boxed, fit_bases
+from mpimap.selection.graph import fit_graph
 from mpimap.selection.search import Found, Search
 from mpimap.selection.structure import Structure, find_structure
 from mpimap.selection.trial import base_alone, make_trials
 
-_HOPELESS_SHARE = 0.15  # a rival whose error is so many times the box's will not catch up
 _FEWEST_FOR_A_BOX = 2**13  # rows; with fewer, splines have too much to learn to beat a mixture
+_PILOT_ROWS, _PILOT_EFFORT = 2**14, 0.25
+_HOPELESS_SHARE = 0.15  # a rival whose error is so many times the box's will not catch up
 
 
 @dataclass(frozen=True)
@@ -25,23 +29,26 @@ class Choice:
     bases: Bases
     found: Found
     held_out: HeldOut
+    complete: bool = False  # whether its own test for misfits has found none
 
 
-def _structure(bases: Bases, rows: AllRows, search: Search) -> Structure:
-    sample, held = rows.sample, rows.sample.folds == 0
-    points, weights = sample.points.compress(held, 1), sample.weights[held]
+def _held_out(sample: Sample, folds: int = 1) -> tuple[Floats, Floats]:
+    held = sample.folds < folds
+    return sample.points.compress(held, 1), sample.weights[held]
+
+
+def _structure(bases: Bases, sample: Sample, search: Search) -> Structure:
+    points, weights = _held_out(sample)
     pilot = bases.guide or bases.trials[0]
     return find_structure(pilot, points, weights, weights.sum() / sample.redundancy, search.pool)
 
 
 def _over_a_product(bases: Bases, structure: Structure, rows: AllRows, search: Search) -> Choice:
-    sample, base, folds = rows.sample, bases.final, min(len(bases.trials), MOST_TRIALS)
-    found = search.cliques(
-        structure.cliques, partial(rows.loads, base.columns, pool=search.pool), folds
-    )
-    held = sample.folds < folds
-    alone = np.average(base.logpdf(sample.points.compress(held, 1)), weights=sample.weights[held])
-    return Choice(bases, found, HeldOut(base=float(alone), final=float(alone) + found.gain))
+    folds = min(len(bases.trials), MOST_TRIALS)
+    fit = fit_graph(bases.final, structure.cliques, folds, rows, search)
+    points, weights = _held_out(rows.sample, folds)
+    alone = float(np.average(bases.final.logpdf(points), weights=weights))
+    return Choice(bases, fit.found, HeldOut(base=alone, final=alone + fit.found.gain), fit.complete)
 
 
 def _corrected(bases: Bases, rows: AllRows, search: Search) -> Choice:
@@ -59,37 +66,30 @@ def _log_densities(bases: Bases, found: Found | None, points: Floats) -> Floats:
     return floored(np.broadcast_to(logs, points.shape[1]))
 
 
-def _rivals_share(box: Choice, bases: Bases, found: Found | None, rows: AllRows) -> float:
-    """The rival's share in the blend of the two fits that scores best on held-out rows.
+def _hopeless(rival: Bases, box: Choice, sample: Sample) -> bool:
+    """By the rival's share in the blend of the two that scores best on held-out rows.
 
     If their errors are independent, that is the box's share of the two errors together.
     """
-    held = rows.sample.folds == 0
-    points, weights = rows.sample.points.compress(held, 1), rows.sample.weights[held]
-    leads = _log_densities(bases, found, points) - _log_densities(box.bases, box.found, points)
-    excess, low, high = np.expm1(leads.clip(-30, 30)), 0.0, 1.0
-    for _ in range(12):  # bisection on the slope of the score
-        share = (low + high) / 2
-        low, high = (share, high) if weights @ (excess / (1 + share * excess)) > 0 else (low, share)
-    return share
+    points, weights = _held_out(sample)
+    leads = _log_densities(rival, None, points) - _log_densities(box.bases, box.found, points)
+    excess = np.expm1(leads.clip(-30, 30))
+    return bool(weights @ (excess / (1 + _HOPELESS_SHARE * excess)) < 0)  # the score's slope there
 
 
-def _beats(box: Choice, rival: Choice, rows: AllRows) -> bool:
+def _beats(box: Choice, rival: Choice, sample: Sample) -> bool:
     """By more than a standard error, since the box has made more choices on these rows."""
-    sample, held = rows.sample, rows.sample.folds == 0
-    points, weights = sample.points.compress(held, 1), sample.weights[held]
+    points, weights = _held_out(sample)
     ours, theirs = (_log_densities(own.bases, own.found, points) for own in (box, rival))
     lead = np.average(ours - theirs, weights=weights)
     variance = np.average((ours - theirs - lead) ** 2, weights=weights)
     return bool(lead > np.sqrt(variance * sample.redundancy / weights.sum()))
 
 
-def _in_a_box(bases: Bases, rows: AllRows, search: Search) -> Choice | None:
-    """Splines alone, unless the mixture shows dependence that no thin graph holds."""
-    if search.settings.base != "auto" or bases.tilt or rows.sample.size < _FEWEST_FOR_A_BOX:
-        return None
-    structure = _structure(bases, rows, search)
-    if structure.loss > 3 * structure.loss_error + 1e-9:
+def _in_a_box(pilot: Bases, rows: AllRows, search: Search) -> Choice | None:
+    """Splines alone, unless the pilot shows dependence that no thin graph holds."""
+    structure = _structure(pilot, rows.sample, search)
+    if structure.loss > 3 * structure.loss_error + 1e-6:
         return None
     try:
         return _over_a_product(boxed(rows.sample, rows.sample.domain, 1), structure, rows, search)
@@ -97,13 +97,41 @@ def _in_a_box(bases: Bases, rows: AllRows, search: Search) -> Choice | None:
         return None
 
 
-def choose(bases: Bases, rows: AllRows, search: Search) -> Choice:
-    """Collective. `bases` is the best base by itself."""
-    box = _in_a_box(bases, rows, search) if not search.settings.one_prior else None
-    if box and _rivals_share(box, bases, None, rows) < _HOPELESS_SHARE:
+def _quick_pilot(sample: Sample, search: Search) -> Bases:
+    own = slice(_PILOT_ROWS)
+    few = replace(
+        sample,
+        points=sample.points[:, own].copy(),
+        weights=sample.weights[own],
+        folds=sample.folds[own],
+    )
+    settings = replace(
+        search.settings, base="mixture", effort=_PILOT_EFFORT * search.settings.effort
+    )
+    return fit_bases(few, sample.domain, settings, search.pool)
+
+
+def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Choice:
+    """Collective. `best_base` fits the base that is best by itself, which splines may spare."""
+    sample, settings, box = rows.sample, search.settings, None
+    tries_box = (
+        settings.base == "auto" and not settings.one_prior and sample.size >= _FEWEST_FOR_A_BOX
+    )
+    # Uneven weights may need a tilt, which only the base's own fit can tell.
+    quickly = tries_box and sample.size >= max(4 * _PILOT_ROWS, len(sample.weights) / 2)
+    if quickly:
+        box = _in_a_box(pilot := _quick_pilot(sample, search), rows, search)
+        if box and box.complete and _hopeless(pilot, box, sample):
+            return box
+    bases = best_base()
+    if tries_box and not quickly and not bases.tilt:
+        box = _in_a_box(bases, rows, search)
+    if bases.tilt:
+        box = None
+    if box and box.complete and _hopeless(bases, box, sample):
         return box
     if isinstance(bases.final, UniformOnCube):
-        own = _over_a_product(bases, _structure(bases, rows, search), rows, search)
+        own = _over_a_product(bases, _structure(bases, sample, search), rows, search)
     else:
         own = _corrected(bases, rows, search)
-    return box if box and _beats(box, own, rows) else own
+    return box if box and _beats(box, own, sample) else own

@@ -4,7 +4,7 @@ It takes one Newton step on a grid of hats with the Hessian lumped, and tries it
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -80,12 +80,19 @@ def _within(part: Candidate, whole: Candidate) -> bool:
     return set(active_axes(part.level)) < set(active_axes(whole.level))
 
 
-def scout(trials: Sequence[Trial], budget: Budget, pool: Pool) -> list[Candidate]:
-    """The best grid of each set of up to three columns that is likely to pay. Collective."""
+def scout(
+    trials: Sequence[Trial], budget: Budget, pool: Pool, known: Collection[tuple[int, ...]] = ()
+) -> list[Candidate]:
+    """The best grid of each set of up to three columns that is likely to pay. Collective.
+
+    The `known` sets have their grids already.
+    """
     d, noise = len(budget.finest), chance_gain([trial.validation_rows for trial in trials])
     sets = [(t.rule_masses, t.fresh_masses, t.training, t.validation) for t in trials]
 
     def best_grid(axes: tuple[int, ...], _: Pool) -> Candidate | None:
+        if axes in known:
+            return None
         top = budget.finest_on(axes)
         levels = [
             on_axes(d, axes, [min(entry, top[k]) for k in axes]) for entry in range(max(top), 1, -1)
@@ -104,6 +111,7 @@ def scout(trials: Sequence[Trial], budget: Budget, pool: Pool) -> list[Candidate
         filter(None, pool.map(best_grid, [*combinations(range(d), 1), *combinations(range(d), 2)]))
     )
     pairs = {tuple(active_axes(candidate.level)) for candidate in found}
+    pairs |= {pair for axes in known for pair in combinations(axes, 2)}
     triples = [
         t for t in combinations(range(d), 3) if sum(p in pairs for p in combinations(t, 2)) >= 2
     ]

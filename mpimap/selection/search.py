@@ -14,7 +14,7 @@ from mpimap.backends.pool import Pool
 from mpimap.data.loads import FoldLoads
 from mpimap.errors import ConvergenceError, SteepnessError
 from mpimap.grids.basis import BASES
-from mpimap.grids.levels import active_axes, maximal, on_axes
+from mpimap.grids.levels import active_axes, covers, maximal, on_axes
 from mpimap.grids.prior import Ends, Prior
 from mpimap.grids.scattered import Grids
 from mpimap.measures.folds import FOLDS
@@ -53,6 +53,11 @@ class Search:
     solver: str
     pool: Pool
 
+    def _method(self, exact: bool) -> str:
+        """The fit's own, unless that takes only the grids from here."""
+        own = replace(self.settings, method="auto") if self.settings.one_prior else self.settings
+        return own.method_on(exact)
+
     def _prior(self, strength: float, beta: float) -> Prior:
         usual = Prior.of(1, 1, 1, self.ends, BASES[self.settings.basis_degree])
         return replace(usual, strength=strength, beta=beta)
@@ -87,13 +92,17 @@ class Search:
             gains.append(gain)
         return Found(scheme, loads, solutions, float(np.mean(gains)))
 
-    def cliques(self, cliques: Sequence[Axes], binner: Binner, folds: int) -> Found:
-        """Over a base that is uniform on the cube."""
+    def cliques(
+        self, cliques: Sequence[Axes], binner: Binner, folds: int, earlier: Sequence[Term] = ()
+    ) -> Found:
+        """Over a base that is uniform on the cube. `earlier` terms stay, if they fit the mesh."""
         own, rows = replace(self, budget=self.budget.on_one_mesh(cliques)), self.budget.rows
         firsts = [own._term(axes, _FIRST_LEVELS[len(axes)], 1 / rows, 4.0) for axes in cliques]
         loads, trials = own._trials(firsts, binner, [(OnMesh(), OnMesh().finer)] * folds)
-        scheme = Additive(own._tuned(firsts, trials))
-        method = self.settings.method_on(exact=True)
+        kept = {term.axes: term for term in earlier if covers(own.budget.finest, term.level)}
+        fresh = own._tuned([first for first in firsts if first.axes not in kept], trials)
+        scheme = Additive([*kept.values(), *fresh])
+        method = self._method(exact=True)
         *others, last = mesh_orders(scheme.levels, self.settings.memory)
         for order in others:
             with suppress(SteepnessError):
@@ -126,9 +135,7 @@ class Search:
         if not terms:
             return nothing
         try:
-            found = self._judged(
-                Additive(terms), loads, trials, self.settings.method_on(exact=False)
-            )
+            found = self._judged(Additive(terms), loads, trials, self._method(exact=False))
         except ConvergenceError:
             return nothing
         return found if found.gain > 0 else nothing

@@ -12,13 +12,14 @@ from mpimap.grids.levels import Level, active_axes, cell_count, covers
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.selection.folds import Trials
-from mpimap.solve.grid_space import GridSpace
+from mpimap.solve.grid_space import ThriftyGridSpace
 from mpimap.solve.newton import newton
 from mpimap.solve.objective import evaluate
 from mpimap.solve.schemes import Term
 
 IDLE_STRENGTH = 30.0  # under it a grid changes nearly nothing
 _SIGNIFICANCE = 2.0  # standard errors, for a term that was the best of many tries
+_MOST_STEPS = 40  # of Newton's method; a fit that needs more is too steep for its grid
 _STEP = 4.0  # between strengths
 _STRENGTHS = (1e-18, 100.0)
 _WIDEST_SPECTRUM = 1e11  # of the prior's matrix; Cholesky's method fails not far beyond
@@ -38,7 +39,7 @@ class _OnGrid:
                 trials.grids.load_on(loads, level) for loads in (fold.training, fold.held_out)
             )
             rule, judge = fold.quadrature.on_grid(grid), fold.judge.on_grid(grid)
-            space = GridSpace(level, training, prior, rule, trials.solver, team)
+            space = ThriftyGridSpace(level, training, prior, rule, trials.solver, team)
             self._parts.append((space, held_out, judge, judge.weigh(0 * training, team)[1]))
         # An estimate's own error is half its degrees of freedom over the rows, and perhaps a tenth
         # of the cells are free. A small share of that is not worth any work.
@@ -60,10 +61,12 @@ class _OnGrid:
             if near.values:
                 start = self._basis.prolong(near.values[number], near.level, self.level)
             try:
-                values = newton(space, evaluate(space, start), 4 * self.negligible).at.coefficients
+                found = newton(
+                    space, evaluate(space, start), 4 * self.negligible, most_steps=_MOST_STEPS
+                )
             except ConvergenceError:  # a prior too weak to solve with is no candidate
                 return replace(near, gain=-np.inf)
-            solutions.append(values)
+            solutions.append(values := found.at.coefficients)
             gains.append(held_out @ values - judge.weigh(values, self._team)[1] + log_mass)
         return Term(self.level, prior, solutions, float(np.mean(gains)))
 
@@ -149,6 +152,18 @@ def _refinements(level: Level, finest: Level, most_cells: float) -> Iterator[Lev
             yield finer
 
 
+def _promise(term: Term, level: Level, trials: Trials) -> float:
+    """How far training and held-out rows agree on what a term's fit misses on a finer grid."""
+    fold, grid = trials.folds[0], Grids([level], term.prior.basis)
+    values = grid.collect([(term.level, term.values[0])]) if term.values else np.zeros(grid.size)
+    rule = fold.quadrature.on_grid(grid)
+    fitted = rule.moments(grid, rule.weigh(values, Pool())[0])
+    training, held_out = (
+        trials.grids.load_on(own, level) for own in (fold.training, fold.held_out)
+    )
+    return float((training - fitted) / (fitted + 1 / trials.rows) @ (held_out - fitted))
+
+
 def tune_term(first: Term, finest: Level, most_cells: float, trials: Trials, team: Pool) -> Term:
     """Refine the grid while that pays, from a first level and prior. Collective over the team."""
     grid = _OnGrid(first.level, first.prior, trials, team)
@@ -157,11 +172,13 @@ def tune_term(first: Term, finest: Level, most_cells: float, trials: Trials, tea
     best = grid.best_strength(best.prior, best, max(_ROUGH_SHARE * step, grid.negligible))
     reached = best.level
     while levels := list(_refinements(reached, finest, most_cells)):
-        grids = [_OnGrid(level, best.prior, trials, team) for level in levels]
-        tried = [
-            g.attempt(g.reshaped(best, best.prior.beta, best.prior.order), best) for g in grids
-        ]
-        finer, found = max(zip(grids, tried, strict=True), key=lambda pair: pair[1].gain)
+        level = (
+            max(levels, key=lambda level: _promise(best, level, trials))
+            if levels[1:]
+            else levels[0]
+        )
+        finer = _OnGrid(level, best.prior, trials, team)
+        found = finer.attempt(finer.reshaped(best, best.prior.beta, best.prior.order), best)
         least_gain = max(_ROUGH_SHARE * (found.gain - best.gain), finer.negligible)
         found = finer.best_strength(found.prior, found, least_gain)
         found = finer.polished(found, [(2, 0)], least_gain)

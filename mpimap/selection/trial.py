@@ -11,8 +11,9 @@ from mpimap.backends.pool import Pool
 from mpimap.data.sample import Sample
 from mpimap.grids.scattered import Grids
 from mpimap.measures.columns import to_unit
+from mpimap.measures.measure import Measure
 from mpimap.quadrature.rule import SampledRule
-from mpimap.selection.bases import MOST_TRIALS, Bases
+from mpimap.selection.bases import MOST_TRIALS, Bases, Tilt
 from mpimap.settings import Settings
 
 
@@ -66,27 +67,37 @@ def base_alone(trials: list[Trial]) -> float:
     return float(np.mean([trial.base_score - trial.log_mass for trial in trials]))
 
 
+def draw_count(sample: Sample, settings: Settings, least: int, thinning: float = 1) -> int:
+    """For a trial's rule: enough to be more even than the rows are."""
+    most = min(2**18 * settings.effort, settings.memory * 1e9 / (60 * len(sample.points) + 200))
+    return power_of_two(3 * sample.size * thinning, least, most)
+
+
+def trial_of(
+    sample: Sample,
+    fold: int,
+    base: Measure,
+    rule: SampledRule,
+    fresh: SampledRule,
+    tilt: Tilt | None = None,
+) -> Trial:
+    held = sample.folds == fold
+    unit, log_base = base.locate(sample.points.compress(held, 1))
+    weights, rest = sample.weights[held], sample.weights[~held]
+    validation = Weighted(unit, weights / weights.sum())
+    others = to_unit(base.columns, sample.points.compress(~held, 1))[0]
+    score = float(np.sum((log_base + (tilt(unit) if tilt else 0)) * validation.weights))
+    rows = kish(weights) / sample.redundancy
+    return Trial(rule, fresh, Weighted(others, rest / rest.sum()), validation, rows, score)
+
+
 def make_trials(sample: Sample, bases: Bases, settings: Settings, pool: Pool) -> list[Trial]:
     """Collective."""
-    least = 2**14 if bases.guide else 2**11
-    most = min(2**18 * settings.effort, settings.memory * 1e9 / (60 * len(sample.points) + 200))
-    count = power_of_two(3 * sample.size * bases.thinning, least, most)
+    count = draw_count(sample, settings, 2**14 if bases.guide else 2**11, bases.thinning)
     trials = []
     for fold, base in enumerate(bases.trials[:MOST_TRIALS]):
         rule, fresh = (
             bases.rule(fold, count, (settings.seed, 3, fold, use), pool) for use in (0, 1)
         )
-        held = sample.folds == fold
-        unit, log_base = base.locate(sample.points.compress(held, 1))
-        if bases.tilt:
-            log_base = log_base + bases.tilt(unit)
-        weights = sample.weights[held]
-        validation = Weighted(unit, weights / weights.sum())
-        rest = sample.weights[~held]
-        training = Weighted(
-            to_unit(base.columns, sample.points.compress(~held, 1))[0], rest / rest.sum()
-        )
-        rows = kish(weights) / sample.redundancy
-        score = float(np.sum(log_base * validation.weights))
-        trials.append(Trial(rule, fresh, training, validation, rows, score))
+        trials.append(trial_of(sample, fold, base, rule, fresh, bases.tilt))
     return trials

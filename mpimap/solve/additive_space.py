@@ -14,7 +14,8 @@ from mpimap.grids.prior import Prior
 from mpimap.grids.reproducing import squared_dual_norm
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.rule import Rule
-from mpimap.solve.sum_space import Operator, SumSpace
+from mpimap.solve.conjugate_gradients import Operator
+from mpimap.solve.sum_space import SumSpace
 
 
 class AdditiveSpace(SumSpace):

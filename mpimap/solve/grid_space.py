@@ -16,7 +16,10 @@ from mpimap.grids.reproducing import squared_dual_norm
 from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import outer
 from mpimap.quadrature.rule import Rule
+from mpimap.solve.conjugate_gradients import conjugate_gradients
 from mpimap.solve.objective import Iterate
+
+_FORCING = 0.01  # the most of the squared residual that an inexact step may leave
 
 
 @dataclass(frozen=True)
@@ -126,3 +129,27 @@ class GridSpace:
     def duality_gap(self, gradient: Floats) -> float:
         """½ gᵀR⁻¹g."""
         return squared_dual_norm(self._prior, self.level, gradient) / 2
+
+
+class ThriftyGridSpace(GridSpace):
+    """For a run of similar problems. An old factor preconditions the steps while it serves."""
+
+    _factored = False
+
+    def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
+        # About half as many iterations as cost one new factor, whose time grows with the band.
+        most = math.prod(sorted(self._shape)[:-1]) // 12
+        if self._factored and most > 2:
+            second_moments = self.rule.second_moments(self.grids, at.masses)
+
+            def hessian(vector: Floats) -> Floats:
+                image = self.pool.sum(second_moments(vector))
+                return image + self.prior(vector) - moments * (moments @ vector)
+
+            step = np.zeros(len(gradient))
+            if conjugate_gradients(hessian, self._system.solve, step, -gradient, _FORCING, most, 0):
+                return step
+        self._factored = False  # until the factor has succeeded
+        step = super().newton_step(at, moments, gradient)
+        self._factored = True
+        return step

@@ -38,6 +38,7 @@ def newton(
     start: Iterate | Progress,
     tolerance: float = TIGHT,
     keep: Callable[[Progress], None] = lambda _: None,
+    most_steps: int | None = None,
 ) -> Minimum:
     """Step until the decrement is below `tolerance`, telling `keep` of each step. Collective."""
     at = start if isinstance(start, Iterate) else evaluate(space, start.coefficients)
@@ -46,9 +47,9 @@ def newton(
     while state.decrement >= (
         tolerance if state.stalled < _PATIENCE else max(tolerance, space.rule.noise)
     ):
-        if state.steps == _MAX_STEPS:
+        if state.steps == (most_steps or _MAX_STEPS):
             raise ConvergenceError(
-                f"Newton's method did not converge in {_MAX_STEPS} steps; try a larger alpha"
+                f"Newton's method did not converge in {state.steps} steps; try a larger alpha"
             )
         space.pool.pulse()
         moments = space.moments(at.masses)

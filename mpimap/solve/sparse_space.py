@@ -9,7 +9,8 @@ from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
 from mpimap.grids.tensor import apply_axes, apply_axes_transposed
 from mpimap.quadrature.rule import Rule
-from mpimap.solve.sum_space import Operator, SumSpace
+from mpimap.solve.conjugate_gradients import Operator
+from mpimap.solve.sum_space import SumSpace
 
 
 class SparseSpace(SumSpace):

@@ -1,7 +1,7 @@
 """The sum of the component grids' spaces, in whichever coordinates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,10 @@ from mpimap.grids.levels import Level
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.rule import Rule
+from mpimap.solve.conjugate_gradients import Operator, conjugate_gradients
 from mpimap.solve.grid_space import GridSystem
 from mpimap.solve.objective import Iterate
 
-Operator = Callable[[Floats], Floats]
 _MAX_ITERATIONS = 2000
 _PLAIN_ITERATIONS = 30
 
@@ -106,39 +106,13 @@ class SumSpace(ABC):
             return image + self.prior(vector) - moments * (moments @ vector)
 
         step, residual, diagonal = np.zeros_like(gradient), -gradient, self.diagonal()
-        if diagonal is not None and _conjugate_gradients(
+        if diagonal is not None and conjugate_gradients(
             hessian, lambda v: v / diagonal, step, residual, self.forcing, _PLAIN_ITERATIONS
         ):
             return step
         solves = self._component_solves(at.masses)
-        done = _conjugate_gradients(hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS)
+        done = conjugate_gradients(hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS)
         # A step cut short promises too little, and could pass for convergence.
         if not done and -gradient @ step < 1e-4:
             raise ConvergenceError("conjugate gradients did not converge; try a larger alpha")
         return step
-
-
-def _conjugate_gradients(
-    multiply: Operator,
-    precondition: Operator,
-    step: Floats,
-    residual: Floats,
-    forcing: float,
-    most: int,
-) -> bool:
-    """Improve `step` and its `residual` in place, and tell whether they are good enough."""
-    direction = precondition(residual)
-    size = residual @ direction
-    # Far from the minimum an accurate step is wasted; near it, it keeps convergence fast.
-    goal = max(size * min(forcing, size**0.5), 1e-18)
-    for _ in range(most):
-        if size <= goal:
-            break
-        image = multiply(direction)
-        length = size / (direction @ image)
-        step += length * direction
-        residual -= length * image
-        correction = precondition(residual)
-        size, previous = residual @ correction, size
-        direction = correction + size / previous * direction
-    return bool(size <= goal)

@@ -41,7 +41,8 @@ def _run(options: Namespace, master: bool) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # BLAS reads this as it loads, and would start a thread per core on every rank.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
     # Open MPI gives each rank a terminal, on which numba's colours would end --json with escapes.
     os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
     # The libraries leave many lasting objects. Sweeping them is a fifth of a short run.

@@ -218,6 +218,13 @@ class ThinDraws:
 
     def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
         """As `Importance.draw`."""
+        unit, logs = self.in_the_cube(uniforms)
+        columns = (self.view.model.base.columns[axis] for axis in self.view.free)
+        return np.array(
+            [column.from_unit(row) for column, row in zip(columns, unit, strict=True)]
+        ), logs
+
+    def in_the_cube(self, uniforms: Floats) -> tuple[Floats, Floats]:
         view, first = self.view, np.zeros(uniforms.shape[1], np.intp)
         cells, unit, rows = dict.fromkeys(view.given, first), {}, iter(uniforms)
         for axis, earlier, shape, shares in self._steps:
@@ -233,6 +240,4 @@ class ThinDraws:
             )
             cells[axis], edges = place - start, self._edges[axis]
             unit[axis] = edges[cells[axis]] + within.clip(0, 1) * np.diff(edges)[cells[axis]]
-        columns = view.model.base.columns
-        points = np.array([columns[axis].from_unit(unit[axis]) for axis in view.free])
-        return points, self._log_weights(unit, cells)
+        return np.array([unit[axis] for axis in view.free]), self._log_weights(unit, cells)
