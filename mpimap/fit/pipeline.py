@@ -10,7 +10,7 @@ from mpimap.backends.threads import one_thread
 from mpimap.data.domain import Domain
 from mpimap.data.order import Order
 from mpimap.data.passes import Tally
-from mpimap.errors import InputError, SteepnessError
+from mpimap.errors import ConvergenceError, InputError, SteepnessError
 from mpimap.fit.checkpoints import Loads, checkpointing
 from mpimap.fit.evidence import summarise
 from mpimap.fit.plan import Plan, make_plan
@@ -52,13 +52,14 @@ def fit(
         rows = tally.prior_rows(source)
         method = method_of(plan, settings)
         memos = saved.memo("components"), saved.memo("progress")
+        curable = SteepnessError if settings.one_prior else ConvergenceError
         for problem in problems(plan, loads, rows, settings, solver, journal, pool):
             try:
                 solution = solve(problem, method, settings.group_size, journal, pool, *memos)
                 model = finish(plan, solution, settings, journal, pool)
                 refuse_exploited(solution, model)
                 break
-            except SteepnessError as error:
+            except curable as error:
                 failure, memos = error, (None, None)  # the saved work is the first problem's
         else:
             raise failure

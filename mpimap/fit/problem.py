@@ -22,13 +22,13 @@ from mpimap.model.model import Model
 from mpimap.model.normaliser import normalised
 from mpimap.quadrature.cell_rule import cell_rule_fits, cell_work
 from mpimap.quadrature.choice import (
+    CAUTIONS,
     OnBinnedPoints,
     OnCells,
-    OnMesh,
     OnPoints,
     Quadrature,
+    cautious_meshes,
     mesh_fits,
-    mesh_orders,
 )
 from mpimap.selection.folds import statistical_tolerance
 from mpimap.selection.search import TRAINING_SHARE
@@ -38,7 +38,6 @@ from mpimap.solve.newton import TIGHT
 from mpimap.solve.problem import Problem, Solution
 from mpimap.solve.schemes import Additive, OnePrior, Scheme
 
-_CAUTIONS = (1, 4, 32, 1024)
 _FEWEST_POINTS, _FEWEST_FOR_A_GIVEN_PRIOR = 2**12, 2**17
 
 
@@ -83,17 +82,16 @@ def _quadratures(
         yield OnCells(strength, settings.memory), np.inf, 1
         return
     if uniform and (additive or not on_cells and mesh_fits(plan.levels, settings.memory)):
-        for order in mesh_orders(plan.levels, settings.memory):
-            yield OnMesh(order), np.inf, 1
-        for caution in () if settings.alpha else _CAUTIONS[1:]:
-            yield OnMesh(order), np.inf, caution
+        for mesh, factor in cautious_meshes(plan.levels, settings.memory):
+            if factor == 1 or not settings.alpha:
+                yield mesh, np.inf, factor
         return
     assert plan.sample
     most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
     least = _FEWEST_FOR_A_GIVEN_PRIOR if uniform or settings.alpha else _FEWEST_POINTS
     idle = additive and plan.loads is None  # no grid pays, so u is nearly 0
     wanted = least if idle else max(5 * plan.sample.fitting_rows * plan.bases.thinning, least)
-    for caution in (1, 4, 16) if settings.alpha else _CAUTIONS:
+    for caution in (1, 4, 16) if settings.alpha else CAUTIONS:
         with journal.phase("rule", "drawing quadrature points"):
             points = power_of_two(caution * wanted, least, most)
             sampled = plan.bases.rule(None, points, (settings.seed, 4), pool)

@@ -1,5 +1,6 @@
 """Which rule integrates which grids, against one base measure."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,6 +13,7 @@ from mpimap.quadrature.cell_rule import CellRule, cell_rule_fits, cell_work
 from mpimap.quadrature.mesh_rule import ORDER, MeshRule, finer_order, mesh_entries
 from mpimap.quadrature.rule import Rule, SampledRule
 
+CAUTIONS = (1, 4, 32, 2**10, 2**20, 2**40)  # factors on a prior whose solution fails its check
 _BYTES_PER_ENTRY = 100  # of a mesh's tables: the masses, a trial step's, and those of the check
 _MOST_ENTRIES = 2**25
 _BINNED_LEVELS = {1: 9, 2: 7, 3: 5}  # the coarsest mesh onto which points are binned, by axes
@@ -34,11 +36,6 @@ def exactly_integrable(grids: Grids, memory: float) -> bool:
     if grids.basis == HATS:
         return cell_rule_fits(bounding(grids.levels), memory)
     return mesh_fits(grids.levels, memory)
-
-
-def mesh_orders(levels: list[Level], memory: float) -> list[int]:
-    """The numbers of Gauss points to try in turn, until a solution passes its check."""
-    return [ORDER, *(order for order in (6, 9, 14, 24) if mesh_fits(levels, memory, order))]
 
 
 @dataclass(frozen=True)
@@ -80,6 +77,14 @@ class OnMesh:
         if merge and any(active_axes(level) == active_axes(whole) for level in grids.levels):
             grids = Grids([whole], grids.basis)
         return MeshRule.uniform(grids, self.order)
+
+
+def cautious_meshes(levels: list[Level], memory: float) -> Iterator[tuple[OnMesh, float]]:
+    """What to try in turn until a solution passes its check: more Gauss points, and then ever
+    larger factors on the prior's strength."""
+    orders = [ORDER, *(order for order in (6, 9, 14) if mesh_fits(levels, memory, order))]
+    yield from ((OnMesh(order), 1.0) for order in orders)
+    yield from ((OnMesh(orders[-1]), caution) for caution in CAUTIONS[1:])
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,7 @@ class Bases:
     trials: tuple[Measure, ...]  # each has not seen the fold of its number
     tilt: Tilt | None = None
     thinning: float = 1.0  # draws from the base that are worth one, once tilted
+    island_rows: tuple[Floats, ...] = ()  # of each small, separate cluster
 
     def rule(self, trial: int | None, count: int, seed: Sequence[int], pool: Pool) -> SampledRule:
         """For a trial's base measure, or for the final one. Collective."""
@@ -123,7 +124,11 @@ def fit_bases(
         ensemble = Ensemble(sample, margins, products[kind].columns, effort, settings.seed, pool)
     else:
         columns = _grid_columns(margins, domain)
-        rarest = partial(outskirts, rows, pool) if rows and not rows.found.complete else None
+        rarest = (
+            partial(outskirts, rows, len(sample.weights), pool)
+            if rows and not (rows.found.complete and sample is rows.sample)
+            else None
+        )
         ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool, rarest)
     trials = [ensemble.trial(fold) for fold in range(ensemble.trials)]
     if kind == "auto":
@@ -138,7 +143,7 @@ def fit_bases(
                 scores[name] += ensemble.tolerance
         kind = max(scores, key=lambda name: scores[name])
     if kind == "mixture":
-        return Bases(kind, ensemble.final(), None, tuple(trials))
+        return Bases(kind, ensemble.final(), None, tuple(trials), island_rows=ensemble.island_rows)
     base = products[kind]
     guide = replace(ensemble.guide(_GUIDE_PRODUCT_WEIGHT), columns=base.columns)
     return Bases(kind, base, guide, (base,) * (MOST_TRIALS if sample.size < 3000 else 1))

@@ -21,6 +21,7 @@ from mpimap.selection.trial import base_alone, make_trials
 
 _FEWEST_FOR_A_BOX = 2**13  # rows; with fewer, splines have too much to learn to beat a mixture
 _PILOT_ROWS, _PILOT_EFFORT = 2**14, 0.25
+_MOST_LOSS_ON_AN_ISLAND = 1.0  # in the mean log density of its rows, which the pilot has seen
 _HOPELESS_SHARE = 0.15  # a rival whose error is so many times the box's will not catch up
 
 
@@ -92,13 +93,19 @@ def _in_a_box(pilot: Bases, rows: AllRows, search: Search) -> Choice | None:
     if structure.loss > 3 * structure.loss_error + 1e-6:
         return None
     try:
-        return _over_a_product(boxed(rows.sample, rows.sample.domain, 1), structure, rows, search)
+        box = _over_a_product(boxed(rows.sample, rows.sample.domain, 1), structure, rows, search)
     except ConvergenceError:
         return None
+    # A rare cluster hardly counts in a score, but it is often what the rows were gathered for.
+    for points in pilot.island_rows:
+        losses = pilot.final.logpdf(points) - _log_densities(box.bases, box.found, points)
+        if losses.size and losses.mean() > _MOST_LOSS_ON_AN_ISLAND:
+            return None
+    return box
 
 
-def _quick_pilot(sample: Sample, search: Search) -> Bases:
-    own = slice(_PILOT_ROWS)
+def _quick_pilot(rows: AllRows, search: Search) -> Bases:
+    sample, own = rows.sample, slice(_PILOT_ROWS)
     few = replace(
         sample,
         points=sample.points[:, own].copy(),
@@ -108,7 +115,7 @@ def _quick_pilot(sample: Sample, search: Search) -> Bases:
     settings = replace(
         search.settings, base="mixture", effort=_PILOT_EFFORT * search.settings.effort
     )
-    return fit_bases(few, sample.domain, settings, search.pool)
+    return fit_bases(few, sample.domain, settings, search.pool, rows)
 
 
 def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Choice:
@@ -120,7 +127,7 @@ def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Cho
     # Uneven weights may need a tilt, which only the base's own fit can tell.
     quickly = tries_box and sample.size >= max(4 * _PILOT_ROWS, len(sample.weights) / 2)
     if quickly:
-        box = _in_a_box(pilot := _quick_pilot(sample, search), rows, search)
+        box = _in_a_box(pilot := _quick_pilot(rows, search), rows, search)
         if box and box.complete and _hopeless(pilot, box, sample):
             return box
     bases = best_base()

@@ -29,8 +29,11 @@ def _kept(
     return own.positions, points.T[kept], shares, rows.sample.folds_of(own)
 
 
-def outskirts(rows: AllRows, pool: Pool, rarity: Rarity) -> Folded:
-    """A weighted sample that holds every one of the rarest rows. Collective."""
+def outskirts(rows: AllRows, known: int, pool: Pool, rarity: Rarity) -> Folded:
+    """A weighted sample that holds every one of the rarest rows. Collective.
+
+    `rarity` was learned from so many `known` rows.
+    """
 
     def leg(batches: Iterator[Batch], tally: Tally, earlier: list[Floats]) -> list[Floats]:
         parts = [tuple(earlier)]
@@ -44,7 +47,7 @@ def outskirts(rows: AllRows, pool: Pool, rarity: Rarity) -> Folded:
     sample, none = rows.sample, np.empty(0, np.int64)
     empty = [none, np.empty((0, len(sample.points))), np.empty(0), none]
     positions, values, shares, folds = sweep(
-        rows.source, sample.domain, "the rarest rows", empty, leg, pool
+        rows.source, sample.domain, f"the rarest rows, by {known} known ones", empty, leg, pool
     )[1]
     order = np.argsort(positions)
     # Copies become one row. The order of the keys is as good as random.

@@ -5,20 +5,19 @@ Over any other base they correct what it has got wrong.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mpimap.backends.pool import Pool
 from mpimap.data.loads import FoldLoads
-from mpimap.errors import ConvergenceError, SteepnessError
+from mpimap.errors import ConvergenceError
 from mpimap.grids.basis import BASES
 from mpimap.grids.levels import active_axes, covers, maximal, on_axes
 from mpimap.grids.prior import Ends, Prior
 from mpimap.grids.scattered import Grids
 from mpimap.measures.folds import FOLDS
-from mpimap.quadrature.choice import OnBinnedPoints, OnMesh, Quadrature, mesh_orders
+from mpimap.quadrature.choice import OnBinnedPoints, OnMesh, OnPoints, Quadrature, cautious_meshes
 from mpimap.selection.budget import Budget
 from mpimap.selection.folds import Trials
 from mpimap.selection.scout import scout
@@ -103,11 +102,12 @@ class Search:
         fresh = own._tuned([first for first in firsts if first.axes not in kept], trials)
         scheme = Additive([*kept.values(), *fresh])
         method = self._method(exact=True)
-        *others, last = mesh_orders(scheme.levels, self.settings.memory)
-        for order in others:
-            with suppress(SteepnessError):
-                return self._judged(scheme, loads, trials.under(OnMesh(order)), method)
-        return self._judged(scheme, loads, trials.under(OnMesh(last)), method)
+        for mesh, caution in cautious_meshes(scheme.levels, self.settings.memory):
+            try:
+                return self._judged(scheme.scaled(caution), loads, trials.under(mesh), method)
+            except ConvergenceError as error:
+                failure = error
+        raise failure
 
     def corrections(self, sampled: Sequence[Trial], binner: Binner) -> Found:
         """Over any base, of which each trial has sampled points."""
@@ -129,7 +129,7 @@ class Search:
         )
         if not firsts:
             return nothing
-        rules = [(OnBinnedPoints(trial.rule), OnBinnedPoints(trial.fresh)) for trial in sampled]
+        rules = [(OnBinnedPoints(trial.rule), OnPoints(trial.fresh)) for trial in sampled]
         loads, trials = self._trials(firsts, binner, rules)
         terms = [term for term in self._tuned(firsts, trials) if term.gain > 0]
         if not terms:

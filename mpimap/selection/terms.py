@@ -20,6 +20,7 @@ from mpimap.solve.schemes import Term
 IDLE_STRENGTH = 30.0  # under it a grid changes nearly nothing
 _SIGNIFICANCE = 2.0  # standard errors, for a term that was the best of many tries
 _MOST_STEPS = 40  # of Newton's method; a fit that needs more is too steep for its grid
+_MOST_DISAGREEMENT = 0.05  # between two rules, on a log normaliser
 _STEP = 4.0  # between strengths
 _STRENGTHS = (1e-18, 100.0)
 _WIDEST_SPECTRUM = 1e11  # of the prior's matrix; Cholesky's method fails not far beyond
@@ -40,7 +41,8 @@ class _OnGrid:
             )
             rule, judge = fold.quadrature.on_grid(grid), fold.judge.on_grid(grid)
             space = ThriftyGridSpace(level, training, prior, rule, trials.solver, team)
-            self._parts.append((space, held_out, judge, judge.weigh(0 * training, team)[1]))
+            log_mass = judge.weigh(judge.evaluate(grid, 0 * training), Pool())[1]
+            self._parts.append((space, held_out, judge, log_mass))
         # An estimate's own error is half its degrees of freedom over the rows, and perhaps a tenth
         # of the cells are free. A small share of that is not worth any work.
         self.negligible = (1 + cell_count(level) / 200) / trials.rows
@@ -67,7 +69,10 @@ class _OnGrid:
             except ConvergenceError:  # a prior too weak to solve with is no candidate
                 return replace(near, gain=-np.inf)
             solutions.append(values := found.at.coefficients)
-            gains.append(held_out @ values - judge.weigh(values, self._team)[1] + log_mass)
+            log_normaliser = judge.weigh(judge.evaluate(space.grids, values), Pool())[1]
+            if abs(log_normaliser - found.at.log_normaliser) > _MOST_DISAGREEMENT:
+                return replace(near, gain=-np.inf)  # it peaks between the points of both rules
+            gains.append(held_out @ values - log_normaliser + log_mass)
         return Term(self.level, prior, solutions, float(np.mean(gains)))
 
     def lead(self, term: Term, other: Term, errors: float = 1.0) -> float:
@@ -98,13 +103,13 @@ class _OnGrid:
         """Step from this prior while it pays, and end at the top of a parabola."""
         known = near.values and (near.level, near.prior) == (self.level, prior)
         tried = {0: near if known else self.attempt(prior, near)}  # by the power of _STEP
-        here, direction = 0, -1
+        here, direction = 0, -1 if np.isfinite(tried[0].gain) else 1
         while here + direction not in tried:
             moved = replace(prior, strength=prior.strength * _STEP ** (here + direction))
             if self.allowed(moved) != moved:
                 return tried[here]
             ahead = tried[here + direction] = self.attempt(moved, tried[here])
-            if ahead.gain > tried[here].gain + least_gain:
+            if ahead.gain > tried[here].gain + least_gain or np.isinf(tried[here].gain):
                 here += direction
             elif ahead.gain > tried[here].gain:
                 return ahead
@@ -115,7 +120,7 @@ class _OnGrid:
     def polished(self, best: Term, shapes: Sequence[tuple[float, int]], least_gain: float) -> Term:
         """Try each change of β and of the order, and repeat one that pays."""
         tried = {(best.prior.beta, best.prior.order)}
-        for factor, turn in shapes:
+        for factor, turn in shapes if np.isfinite(best.gain) else ():
             while True:
                 order = 5 - best.prior.order if turn else best.prior.order
                 prior = self.reshaped(best, best.prior.beta * factor, order)

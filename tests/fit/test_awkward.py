@@ -27,9 +27,6 @@ WEIGHTS = [
     lambda rng, x: rng.lognormal(0, 2, len(x)),
     lambda rng, x: np.exp(-60 * x[:, 0].argsort().argsort() / len(x)),
 ]
-THREE_SPIKES = pytest.param(
-    41, marks=pytest.mark.xfail(reason="a spline on three point masses can diverge")
-)
 
 
 def awkward(seed):
@@ -57,6 +54,6 @@ def check(seed, **changes):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("seed", [*range(5, 41), THREE_SPIKES, 42, 43, 44, 82, 95, 98, 252])
+@pytest.mark.parametrize("seed", [*range(5, 45), 82, 95, 98, 252])
 def test_an_awkward_table(seed):
     check(seed)

@@ -99,6 +99,7 @@ class Ensemble:
         circular = np.array([margin.periodic for margin in margins])
         straight = tuple(margin.standardised() for margin in margins)
         self._islands = find_islands(sample, straight, circular, outskirts, seed)
+        self.island_rows = tuple(self._islands.members if self._islands else ())
         if self._islands:
             sample = sample.where(self._islands.on_mainland(sample))
             margins = [margin.of(sample, axis) for axis, margin in enumerate(margins)]

@@ -84,6 +84,8 @@ class Islands:
     bumps: Sequence[Mixture] = ()  # one component for each island
     rows: Folded | None = None  # in which they were found; the weights sum to 1
 
+    members: Sequence[Floats] = ()  # some rows of each island, as they were recorded
+
     def _mapped(self, rows: Folded) -> Folded:
         points = fitting_points(self.warps, self.sketch.circular, rows.points)[0]
         return Folded(points, rows.weights / rows.weights.sum(), rows.folds, rows.redundancy)
@@ -127,7 +129,9 @@ class Islands:
         kept, weights = thinned(mapped.weights, rarities, _SEARCHED_ROWS, uniforms)
         few = replace(mapped.where(kept), weights=weights)
         bumps, others = search(few, self.sketch)
-        return Islands(self.warps, others, bumps, mapped)
+        found = Islands(self.warps, others, bumps, mapped)
+        points, owners = rows.where(kept).points, found._owners(few.points)
+        return replace(found, members=[points.compress(owners == k, 1) for k in range(len(bumps))])
 
     def on_mainland(self, sample: Folded) -> Flags:
         return self._owners(self._mapped(sample).points) < 0
