@@ -7,55 +7,63 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.measures.kinds import Kind, Periodic
-from mpimap.measures.warp import Warp
+from mpimap.measures.warp import Warp, rising
 
 _OUTER_ROWS = 4  # their spacing shows how fast the density fades
-_BULK, _BULK_SHARE = 0.9, 0.25  # this much of the weight gets at least this share of the interval
+_BULK_SHARE = 0.25  # of the interval, at least, for the central 90% of the weight
 _KNOTS = 129
 
 
-def _end(outer: Floats, width: float) -> float:
-    """How far up the box reaches, from the highest values in falling order.
+def _reach(outer: Floats, width: float) -> tuple[float, float]:
+    """The highest row that the box holds and its margin beyond, from the highest values, falling.
 
-    It ends as far past the rows as they are spaced there: at once at a hard edge, and well beyond
-    a fading tail. A few wild rows are left outside.
+    The margin is as wide as the rows are spaced there: next to nothing at a hard edge, and wide
+    past a fading tail. A few wild rows are left outside.
     """
     top = min(outer[0], outer[-1] + width / 2)
-    return float(top + np.clip(top - outer[-1], 1e-9 * width, width / 10))
+    return top, float(np.clip(top - outer[-1], 1e-9 * width, width / 10))
+
+
+def _box(lowest: Floats, highest: Floats) -> tuple[Floats, Floats]:
+    """Its two ends, and the margin within each."""
+    width = highest[-1] - lowest[-1]
+    (bottom, below), (top, above) = _reach(-lowest, width), _reach(highest, width)
+    return np.array([-bottom - below, top + above]), np.array([below, above])
 
 
 def box_map(values: Floats, weights: Floats, kind: Kind) -> Warp:
-    """A straight line, or asinh about the densest place if long tails would squeeze the bulk."""
+    """Nearly a straight line, or asinh about the densest place if tails would squeeze the bulk."""
     if isinstance(kind, Periodic):
         return Warp.line(kind.low, kind.high)
     order = np.argsort(values)
-    values, shares = values[order], np.cumsum(weights[order]) / weights.sum()
-    marks = np.interp(np.linspace(0, 1, 41), shares, values)
-    densest = np.argmin(marks[10:] - marks[:-10])
-    centre = (marks[densest] + marks[densest + 10]) / 2
-    bulk = np.interp([(1 - _BULK) / 2, (1 + _BULK) / 2], shares, values)
-    outer = np.r_[values[: _OUTER_ROWS + 1], values[-_OUTER_ROWS - 1 :]]
-    scale = 8 * (values[-_OUTER_ROWS - 1] - values[_OUTER_ROWS])
-    for _ in range(200):
-        bent = np.arcsinh((outer - centre) / scale)
-        below, above = bent[: _OUTER_ROWS + 1], bent[:_OUTER_ROWS:-1]
-        width = above[-1] - below[-1]
-        start, stop = -_end(-below, width), _end(above, width)
-        share = np.ptp(np.arcsinh((bulk - centre) / scale)) / (stop - start)
-        if share >= _BULK_SHARE or scale < np.ptp(bulk) / 100:
-            break
+    marks = np.interp(
+        np.linspace(0, 1, 41), np.cumsum(weights[order]) / weights.sum(), values[order]
+    )
+    densest = np.argmin(marks[10:] - marks[:-10])  # of the stretches that hold a quarter
+    centre, bulk = (marks[densest] + marks[densest + 10]) / 2, marks[[2, -3]]
+    distinct = np.unique(values)
+    outer = min(_OUTER_ROWS, len(distinct) // 4) + 1
+    lowest, highest = distinct[:outer], distinct[: -outer - 1 : -1]
+    scale = 8 * (highest[-1] - lowest[-1])
+
+    def bent(x: Floats) -> Floats:
+        return np.arcsinh((x - centre) / scale)
+
+    ends, margins = _box(bent(lowest), bent(highest))
+    while np.ptp(bent(bulk)) < _BULK_SHARE * np.ptp(ends) and scale > np.ptp(bulk) / 100 > 0:
         scale *= 0.8
+        ends, margins = _box(bent(lowest), bent(highest))
     # A bound close by is the end of the box. Past any other end, a thin tail goes on.
-    margins = np.array([below[0] - start, stop - above[0]]).clip(1e-9 * width, width / 10)
-    bounds = np.arcsinh((np.array([kind.low, kind.high]) - centre) / scale)
-    closed = (bounds - (start, stop)) * (-1, 1) < 2 * margins
-    start, stop = np.where(closed, bounds, (start, stop))
-    below_room, above_room = np.where(closed, 0, margins / (stop - start) / 4)
-    places = np.linspace(start, stop, _KNOTS)
-    knots, units = centre + scale * np.sinh(places), np.linspace(below_room, 1 - above_room, _KNOTS)
-    knots[[0, -1]] = np.where(closed, (kind.low, kind.high), knots[[0, -1]])
-    slopes = (units[-1] - units[0]) / (stop - start) / (scale * np.cosh(places))
-    return _to_far_bounds(Warp(knots, units, slopes, not closed.all()), kind)
+    bounds = np.array([kind.low, kind.high])
+    closed = (bent(bounds) - ends) * (-1, 1) < 2 * margins
+    ends = np.where(closed, bent(bounds), ends)
+    below, above = np.where(closed, 0, margins / np.ptp(ends) / 4)
+    places, units = np.linspace(ends[0], ends[1], _KNOTS), np.linspace(below, 1 - above, _KNOTS)
+    knots = (centre + scale * np.sinh(places)).clip(*bounds)
+    knots[[0, -1]] = np.where(closed, bounds, knots[[0, -1]])
+    slopes = np.ptp(units) / np.ptp(ends) / (scale * np.cosh(places))
+    kept = rising(knots, units)
+    return _to_far_bounds(Warp(knots[kept], units[kept], slopes[kept], not closed.all()), kind)
 
 
 def _to_far_bounds(warp: Warp, kind: Kind) -> Warp:

@@ -9,17 +9,14 @@ from scipy.special import ndtr, ndtri
 from mpimap.arrays import Floats
 from mpimap.measures.folds import Folded
 from mpimap.measures.kinds import Continuous
-from mpimap.measures.warp import Warp
+from mpimap.measures.warp import Warp, rising
 
 _END_ROWS = 3  # beyond the outermost knot, so that an outlier or two moves nothing
 
 
 def interpolant(knots: Floats, values: Floats, saturates: bool = False) -> Warp:
     """A harmonic mean of neighbouring secants keeps the slope small beside a gap."""
-    # Knots may coincide where values differ only in their last bits. The ends always stay.
-    kept = (knots < knots[-1]) & (values < values[-1])
-    kept[1:] &= (np.diff(knots) > 0) & (np.diff(values) > 0)
-    kept[[0, -1]] = True
+    kept = rising(knots, values)
     knots, values = knots[kept], values[kept]
     secants = np.diff(values) / np.diff(knots)
     inner = 2 / (1 / secants[1:] + 1 / secants[:-1])

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Flags, Floats
 from mpimap.backends.compiled import kernel
 from mpimap.trees import ANY, Tree, array, require
 
@@ -76,6 +76,14 @@ def _spline(
                 result[i] = values[k] + rise * (t * t + left * both) * scale
                 shape = right * t * t + 2 * both + left * (1 - t) ** 2
                 slope[i] = secants[k] * shape * scale * scale
+
+
+def rising(knots: Floats, values: Floats) -> Flags:
+    """Which knots to keep, where some coincide since values differ only in their last bits."""
+    kept = (knots < knots[-1]) & (values < values[-1])
+    kept[1:] &= (np.diff(knots) > 0) & (np.diff(values) > 0)
+    kept[[0, -1]] = True
+    return kept
 
 
 @dataclass(frozen=True, eq=False)
