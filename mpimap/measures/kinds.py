@@ -26,9 +26,10 @@ class Continuous:
     def offsets(self, values: Floats, centre: float) -> Floats:
         return values - centre
 
-    def mean(self, values: Floats, weights: Floats) -> float:
-        """The weights sum to 1."""
-        return float(values[0] + (values - values[0]) @ weights)  # a large offset costs no digits
+    def mean(self, values: Floats, weights: Floats) -> Floats:
+        """Along the last axis, where the weights sum to 1."""
+        middle = values[..., values.shape[-1] // 2]  # so that a large offset costs no digits
+        return middle + np.vecdot(values - middle[..., None], weights)
 
     def intervals(self, low: float, high: float) -> list[Interval]:
         """The part of the support that runs from `low` up to `high`."""
@@ -58,11 +59,11 @@ class Periodic(Continuous):
         offsets = values - centre
         return offsets - self.period * np.rint(offsets / self.period)
 
-    def mean(self, values: Floats, weights: Floats) -> float:
+    def mean(self, values: Floats, weights: Floats) -> Floats:
         """The circular mean."""
         per_radian = self.period / (2 * np.pi)
-        direction = np.exp(1j * (values - self.low) / per_radian) @ weights
-        return float(self.low + np.angle(direction) % (2 * np.pi) * per_radian)
+        direction = np.vecdot(weights, np.exp(1j * (values - self.low) / per_radian))
+        return self.low + np.angle(direction) % (2 * np.pi) * per_radian
 
     def intervals(self, low: float, high: float) -> list[Interval]:
         """An arc that crosses the seam is two intervals."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, Ints
 from mpimap.measures.columns import Column
 from mpimap.measures.kinds import Interval
 from mpimap.trees import Tree
@@ -36,6 +36,20 @@ class Slice(Protocol):
         """An `evenness` between 0 and 1 asks for more draws from the tails, with less weight."""
 
     def within(self, limits: Sequence[Interval]) -> BoxSlice: ...
+
+
+class Lines(Protocol):
+    """μ along its last column. Each *line* has its own values of the other columns."""
+
+    @property
+    def column(self) -> Column:
+        """The last column, with a map onto [0, 1] that leaves room for all of μ's mass."""
+
+    def __call__(self, unit: Floats, lines: Ints) -> Floats:
+        """The distribution function, up to a constant for each line, at places in [0, 1].
+
+        `unit` has a row of places for each entry of `lines`.
+        """
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,12 @@ class Measure(Protocol):
         are (columns, points × draws) and (points, draws). Some draw at each point is within the
         bounds.
         """
+
+    def lines(self, given: Floats) -> Lines:
+        """A line at each point of all columns but the last. With one column, there is one line."""
+
+    def gradient(self, points: Floats) -> Floats:
+        """Of `logpdf`: (dimension, count)."""
 
     def sensitivities(self, budget: int) -> Sensitivities: ...
 

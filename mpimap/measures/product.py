@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, Ints
 from mpimap.measures.columns import Column, to_unit
 from mpimap.measures.kinds import Interval
-from mpimap.measures.measure import Sensitivities
+from mpimap.measures.measure import Lines, Sensitivities
 from mpimap.trees import Tree, listed, numbered
 
 # A parameter's prior variance, over what it would be if all others were known. It stands for
@@ -60,6 +60,13 @@ class Product:
         points = rest.draw(uniforms.reshape(len(uniforms), -1))[0]
         return points, logs[:, None].repeat(uniforms.shape[2], 1)
 
+    def lines(self, given: Floats) -> Lines:
+        return ProductLines(self.columns[-1])
+
+    def gradient(self, points: Floats) -> Floats:
+        pairs = zip(self.columns, points, strict=True)
+        return np.array([column.to_unit.bending(values) for column, values in pairs])
+
     def sensitivities(self, budget: int) -> Sensitivities:
         if not self.fitted:
             return Sensitivities(lambda points: points[:0], 0)
@@ -74,6 +81,14 @@ class Product:
     @classmethod
     def of_tree(cls, tree: Tree) -> "Product":
         return cls(tuple(map(Column.of_tree, listed(tree["columns"]))), bool(tree["fitted"]))
+
+
+@dataclass(frozen=True)
+class ProductLines:
+    column: Column
+
+    def __call__(self, unit: Floats, lines: Ints) -> Floats:
+        return unit
 
 
 @dataclass(frozen=True)

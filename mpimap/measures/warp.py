@@ -136,6 +136,26 @@ class Warp:
         values, slopes = self._apply(x, False, out)
         return values, np.log(slopes, out=slopes)
 
+    def bending(self, x: Floats) -> Floats:
+        """The derivative of the log of the slope."""
+        if self._straight:
+            return np.zeros(len(x))
+        within = x.clip(self.knots[0], self.knots[-1])
+        k = np.searchsorted(self.knots[1:-1], within, "right")
+        width = self.knots[k + 1] - self.knots[k]
+        t, secant = (within - self.knots[k]) / width, (self.values[k + 1] - self.values[k]) / width
+        left, right = self.slopes[k] / secant, self.slopes[k + 1] / secant
+        shape, bend = right * t * t + 2 * t * (1 - t) + left * (1 - t) ** 2, left + right - 2
+        rise = right * t + 1 - 2 * t - left * (1 - t)
+        result = 2 * (rise / shape - bend * (1 - 2 * t) / (1 + bend * t * (1 - t))) / width
+        for end, sign, room in ((0, -1, self.values[0]), (-1, 1, 1 - self.values[-1])):
+            past = sign * (x - within) > 0
+            result[past] = 0
+            if self.saturates and room > 0:
+                reach = sign * TAIL_POWER * room / self.slopes[end]
+                result[past] = -(TAIL_POWER + 1) / (reach + (x - within)[past])
+        return result
+
     def inverse(self, values: Floats) -> Floats:
         if self._straight:
             return self.knots[0] + (values - self.values[0]) / self.slopes[0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.measures.columns import Column
+from mpimap.measures.columns import Column, as_points
 from mpimap.queries.view import Box, View
 
 _BLOCK_ROWS = 2**16
@@ -34,6 +34,14 @@ def shares(values: Any, what: str) -> Floats:
     array = numbers(values, what).astype(float)
     if not ((array > 0) & (array < 1)).all():
         raise InputError(f"{what} must lie strictly between 0 and 1, not {values!r}")
+    return array
+
+
+def fractions(values: Any, what: str) -> Floats:
+    """One number or a list of them, from 0 to 1 inclusive."""
+    array = numbers(values, what).astype(float)
+    if array.ndim > 1 or not ((array >= 0) & (array <= 1)).all():
+        raise InputError(f"{what} must be numbers from 0 to 1, such as 0.05, not {values!r}")
     return array
 
 
@@ -110,11 +118,14 @@ class Rows:
         pairs = zip(self._series, self._names, strict=True)
         return np.array([numbers(part[own], f"column {name!r}") for part, name in pairs]).T
 
+    def blocks(self) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, self.count, _BLOCK_ROWS):
+            yield (own := slice(start, start + _BLOCK_ROWS)), self._block(own)
+
     def finite_blocks(self) -> Iterator[tuple[Any, Floats]]:
         """Where in the whole, and the rows there. Rows with an infinite value are left out."""
-        for start in range(0, self.count, _BLOCK_ROWS):
-            own = slice(start, start + _BLOCK_ROWS)
-            finite = np.isfinite(block := self._block(own))
+        for own, block in self.blocks():
+            finite, start = np.isfinite(block), own.start
             if finite.all():
                 yield own, block
                 continue
@@ -122,6 +133,38 @@ class Rows:
                 row, axis = blanks[0]
                 raise InputError(f"row {start + row}, column {self._names[axis]!r} is NaN")
             yield start + np.flatnonzero(finite.all(1)), block[finite.all(1)]
+
+
+def other_rows(table: Any, names: Sequence[str], place: int) -> Rows:
+    """Rows of all columns but one. If the table has that column too, it is passed over."""
+    others = [name for k, name in enumerate(names) if k != place]
+    if hasattr(table, "iloc") and table.ndim == 1 and set(others) <= set(table.index):
+        return Rows(table, others)
+    keys = [str(key) for key in getattr(table, "columns", ())]
+    nameless = keys == [str(k) for k in range(len(keys))] or (
+        list(names) == [f"x{k}" for k in range(len(names))] and not set(keys) & set(names)
+    )
+    if nameless:
+        table = numbers(table, "the rows")
+        if table.shape[-1:] == (len(names),) and (table.ndim == 2 or len(others) > 1):
+            table = np.delete(table, place, -1)
+    return Rows(table, others)
+
+
+def points_within(rows: Rows, columns: Sequence[Column]) -> Iterator[tuple[slice, Floats]]:
+    """Where in the whole, and the points there, for queries that have no answer past a bound."""
+    for own, block in rows.blocks():
+        ends = [(-np.inf, np.inf) if c.periodic else (c.low, c.high) for c in columns]
+        check_within(block, own.start, [column.name for column in columns], np.array(ends))
+        yield own, as_points(columns, block)
+
+
+def check_within(block: Floats, start: int, names: Sequence[str], ends: Floats) -> None:
+    if len(bad := np.argwhere(~(np.isfinite(block) & (block >= ends.T[0]) & (block <= ends.T[1])))):
+        row, axis = bad[0]
+        value, (low, high) = block[row, axis], ends[axis]
+        fault = f"outside {low:g} to {high:g}" if np.isfinite(value) else "not a finite number"
+        raise InputError(f"row {start + row}, column {names[axis]!r}: {value:g} is {fault}")
 
 
 def _side(values: Any, names: Sequence[str], what: str, open_end: float) -> Floats:

@@ -10,13 +10,19 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike
+from mpimap.measures.columns import as_points
 from mpimap.model.evidence import Evidence
 from mpimap.model.model import Model
 from mpimap.model.record import Record
 from mpimap.model.report import Report
 from mpimap.queries import arguments, summaries
+from mpimap.queries.distribution import limits, maps
+from mpimap.queries.distribution.laws import Laws
+from mpimap.queries.distribution.steps import Steps
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.integration.replicates import Estimate
+from mpimap.queries.mode import mode
+from mpimap.queries.summary import Summary, facts_of
 from mpimap.queries.uncertainty import bands
 from mpimap.queries.view import View
 
@@ -49,6 +55,7 @@ class Density:
         self.model, self.report, self._evidence = model, report, evidence
         self._view = view or View(model, tuple(range(len(model.base.columns))))
         self._integrals = Integrals(self._view)
+        self._steps = Steps(self._integrals)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -92,9 +99,11 @@ class Density:
             f"<Density of ({of}): {', '.join([*facts, f'grids={len(self.model.grids.levels)}'])}>"
         )
 
-    def _at(self, points: Any, function: Callable[[Floats], Floats], *shape: int) -> Any:
+    def _at(
+        self, points: Any, function: Callable[[Floats], Floats], *shape: int, far: float = -np.inf
+    ) -> Any:
         rows = arguments.Rows(points, self.columns)
-        result = np.full((*shape, rows.count), -np.inf)
+        result = np.full((*shape, rows.count), far)
         for own, block in rows.finite_blocks():
             result[..., own] = function(block)
         return result.T[0] if rows.single else result
@@ -106,6 +115,80 @@ class Density:
     def pdf(self, points: Any) -> Floats:
         logs = self.logpdf(points)
         return np.exp(logs, out=logs if logs.ndim else None)
+
+    def gradient(self, points: Any) -> Floats:
+        """Of `logpdf`: (rows, columns), or (columns,) at one point. 0 outside the bounds."""
+        return self._at(points, self._integrals.gradient, len(self.columns), far=0.0).T
+
+    def mode(self) -> Floats:
+        """The highest point."""
+        return mode(self._integrals)
+
+    @property
+    def _laws(self) -> list[Laws]:
+        return [self._steps.of(axis).lone for axis in self._view.kept]
+
+    def cdf(self, values: Any) -> Floats:
+        """The mass below each value, in a density of one column. An angle's starts at its bound."""
+        if len(self.columns) > 1:
+            raise InputError(
+                f"cdf is for one column, and this density has {len(self.columns)}; "
+                "take a marginal first, or ask for the probability of a box"
+            )
+        rows, (law,) = arguments.Rows(values, self.columns), self._laws
+        result = np.empty(rows.count)
+        for own, block in rows.blocks():
+            result[own] = block[:, 0] > 0  # which stands only at ±∞
+        for own, block in rows.finite_blocks():
+            result[own] = law.cdf(as_points(self._view.columns, block))[0]
+        return result[0] if rows.single else result
+
+    def quantile(self, q: Any) -> Floats:
+        """Of each column's marginal: (len(q), columns), or (columns,) for one number."""
+        shares = arguments.fractions(q, "q")
+        table = np.array([limits.quantiles(law, np.atleast_1d(shares)) for law in self._laws]).T
+        return table if shares.ndim else table[0]
+
+    def interval(self, mass: float = 0.68) -> Floats:
+        """Each column's shortest interval: (columns, 2). An arc runs upward, and may wrap."""
+        return np.array([limits.shortest(law, _share(mass, "mass")) for law in self._laws])
+
+    def summary(self) -> Summary:
+        """Each column's mean, sd, median and limits. It prints as a table."""
+        return Summary(self.columns, [facts_of(law) for law in self._laws], self.labels)
+
+    def predict(
+        self, column: Any, rows: Any, quantiles: Any = (0.05, 0.5, 0.95), *, return_mean: bool = False
+    ) -> Any:
+        """Quantiles of one column, given each row's others: (rows, len(quantiles))."""
+        found, view = arguments.places(self.columns, column), self._view
+        if len(found) != 1 or len(self.columns) == 1:
+            raise InputError("a prediction is of one column, given at least one other")
+        shares = arguments.shares(quantiles, "each quantile").ravel()
+        table = arguments.other_rows(rows, self.columns, place := found[0])
+        result = np.empty((1 + len(shares), table.count))
+        others = [*view.columns[:place], *view.columns[place + 1 :]]
+        for own, points in arguments.points_within(table, others):
+            result[:, own] = maps.predict(self._steps, view.kept[place], points, shares)
+        result = result[:, 0] if table.single else result
+        return (result[1:].T, result[0]) if return_mean else result[1:].T
+
+    def to_cube(self, points: Any) -> Floats:
+        """A map that makes this density uniform on the unit cube."""
+        rows = arguments.Rows(points, self.columns)
+        result = np.empty((rows.count, len(self.columns)))
+        for own, block in arguments.points_within(rows, self._view.columns):
+            result[own] = maps.mapped(self._steps, block, to_cube=True).T
+        return result[0] if rows.single else result
+
+    def from_cube(self, places: Any) -> Floats:
+        """The inverse of `to_cube`, which a nested sampler can take as its prior transform."""
+        rows = arguments.Rows(places, self.columns)
+        result = np.empty((rows.count, len(self.columns)))
+        for own, block in rows.blocks():
+            arguments.check_within(block, own.start, self.columns, np.tile([0, 1], (block.shape[1], 1)))
+            result[own] = maps.mapped(self._steps, block.T.astype(float), to_cube=False).T
+        return result[0] if rows.single else result
 
     def sample(self, n: int, seed: Any = None) -> Floats:
         """(n, columns) draws. `seed` is a whole number or a NumPy generator."""

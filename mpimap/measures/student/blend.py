@@ -9,9 +9,11 @@ from scipy.special import softmax
 
 from mpimap.arrays import Floats, Ints
 from mpimap.measures.columns import Column
-from mpimap.measures.measure import Sensitivities, Slice
+from mpimap.measures.measure import Lines, Sensitivities, Slice
 from mpimap.measures.product import Product
 from mpimap.measures.student.chart import Chart
+from mpimap.measures.student.gradient import gradient
+from mpimap.measures.student.lines import BlendLines
 from mpimap.measures.student.scores import sensitivities
 from mpimap.measures.student.slices import BlendSlice, draw_at_each
 from mpimap.trees import Tree, listed, number, numbered
@@ -40,6 +42,11 @@ class Blend:
     @cached_property
     def term_weights(self) -> Floats:
         return np.concatenate([[self.product_weight], *(c.mixture.weights for c in self.charts)])
+
+    @cached_property
+    def leading(self) -> "Blend":
+        """The marginal on all columns but the last."""
+        return self.select(range(len(self.columns) - 1))
 
     def chart_terms(self) -> Iterator[tuple[Chart, int, int]]:
         """Each chart, and where its components start and stop among the terms."""
@@ -70,6 +77,12 @@ class Blend:
 
     def draw_at_each(self, given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
         return draw_at_each(self, given, uniforms)
+
+    def lines(self, given: Floats) -> Lines:
+        return BlendLines(self, given)
+
+    def gradient(self, points: Floats) -> Floats:
+        return gradient(self, points)
 
     def sensitivities(self, budget: int) -> Sensitivities:
         return sensitivities(self, budget)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _TRIALS_PER_TERM = 16
 
 
-def _shares(blend: "Blend", given: Floats) -> tuple[Floats, Floats]:
+def term_shares(blend: "Blend", given: Floats) -> tuple[Floats, Floats]:
     """The terms' shares at points of the leading axes, (count, terms), and the log total."""
     if len(given):
         logs = blend.select(range(len(given))).log_terms(given).T
@@ -31,7 +31,7 @@ def _shares(blend: "Blend", given: Floats) -> tuple[Floats, Floats]:
 class BlendSlice:
     def __init__(self, blend: "Blend", given: Floats) -> None:
         self.blend, self.given = blend, given
-        shares, log_total = _shares(blend, given[:, None])
+        shares, log_total = term_shares(blend, given[:, None])
         self.shares, self.log_mass = shares[0], float(log_total[0])
 
     def known(self, count: int) -> Floats:
@@ -78,7 +78,7 @@ class _BoxSlice:
 
 
 def draw_at_each(blend: "Blend", given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
-    shares, log_total = _shares(blend, given)
+    shares, log_total = term_shares(blend, given)
     count = uniforms.shape[2]
     # One draw is always from the product, which no bound cuts off.
     reserved = np.maximum(shares[:, 0], 1 / count)

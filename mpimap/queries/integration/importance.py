@@ -1,11 +1,15 @@
 """Importance sampling of a view, by conditional draws from the base or the guide."""
 
+from collections.abc import Iterator
+
 import numpy as np
+from scipy.special import softmax
 
 from mpimap.arrays import Floats
 from mpimap.backends.sobol import even_points
 from mpimap.measures.columns import inside, to_unit
 from mpimap.measures.measure import Measure
+from mpimap.queries.integration.gradient import joint_gradient
 from mpimap.queries.integration.replicates import (
     REPLICATES,
     Estimate,
@@ -63,24 +67,44 @@ class Importance:
         points, logs = self._slice.draw(uniforms, evenness)
         return points, logs + self._log_ratio(self.view.known(points))
 
-    def integrate_hidden(self, points: Floats, count: int, shifts: Floats) -> Floats:
-        """The log of f's integral over the hidden axes, by `count` draws at each kept point.
-
-        `shifts`, (hidden + 1, points), moves each point's even set of draws round the unit cube.
-        """
+    def _hidden_draws(
+        self, points: Floats, count: int, shifts: Floats
+    ) -> Iterator[tuple[slice, Floats, Floats]]:
+        """For some kept points at a time: `count` whole points at each, and the source's logs."""
         even = even_points(len(shifts), count, 0)
-        even = even[:, np.argsort(even[0])]
-        result, step = np.empty(points.shape[1]), min(max(BLOCK // count, 1), 512)
-        for start in range(0, len(result), step):
+        even, step = even[:, np.argsort(even[0])], min(max(BLOCK // count, 1), 512)
+        for start in range(0, points.shape[1], step):
             own = slice(start, start + step)
             known = self.view.known(points[:, own])
             uniforms = even[:, None] + shifts[:, own, None]
             uniforms = (uniforms - (uniforms >= 1)).clip(1e-12)
             uniforms[0] = (np.arange(count) + shifts[0, own, None]) / count
             hidden, logs = self._ordered.draw_at_each(known, uniforms)
-            ratios = self._log_ratio(np.vstack([known.repeat(count, 1), hidden]))
-            result[own] = log_mean_exp(logs + ratios.reshape(logs.shape))
+            yield own, np.vstack([known.repeat(count, 1), hidden]), logs
+
+    def integrate_hidden(self, points: Floats, count: int, shifts: Floats) -> Floats:
+        """The log of f's integral over the hidden axes, by `count` draws at each kept point.
+
+        `shifts`, (hidden + 1, points), moves each point's even set of draws round the unit cube.
+        """
+        result = np.empty(points.shape[1])
+        for own, draws, logs in self._hidden_draws(points, count, shifts):
+            result[own] = log_mean_exp(logs + self._log_ratio(draws).reshape(logs.shape))
         return result
+
+    def hidden_gradient(self, points: Floats, count: int, shifts: Floats) -> Floats:
+        """The gradient of that log integral, which is the mean of the joint model's gradient.
+
+        The same mean for the source is known exactly, so its error is taken off.
+        """
+        view, lead = self.view, len(self.view.given) + len(points)
+        result = self._ordered.select(range(lead)).gradient(view.known(points))
+        for own, draws, logs in self._hidden_draws(points, count, shifts):
+            joint = joint_gradient(view.model, draws[np.argsort(self._order)])[self._order]
+            weights = softmax(logs + self._log_ratio(draws).reshape(logs.shape), 1)
+            terms = joint * weights.ravel() - self._ordered.gradient(draws) * softmax(logs, 1).ravel()
+            result[:, own] += terms[:lead].reshape(lead, -1, count).sum(2)
+        return result[len(view.given) :]
 
 
 class BoxImportance(Importance):

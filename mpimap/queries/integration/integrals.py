@@ -9,8 +9,9 @@ from mpimap.grids.basis import HATS
 from mpimap.measures.columns import as_points, inside
 from mpimap.measures.measure import UniformOnCube
 from mpimap.quadrature.choice import mesh_fits
+from mpimap.queries.integration.gradient import joint_gradient, marginal_gradient
 from mpimap.queries.integration.importance import BoxImportance, Importance
-from mpimap.queries.integration.marginal import Integral, sampled_integral
+from mpimap.queries.integration.marginal import Integral, Pointwise, sampled_integral
 from mpimap.queries.integration.replicates import Estimate
 from mpimap.queries.integration.sampler import Proposal, Sampler
 from mpimap.queries.integration.tensor import Envelope, TensorIntegral, node_total
@@ -29,7 +30,7 @@ class Integrals:
         self.view = view
 
     @cached_property
-    def _thin(self) -> bool:
+    def thin(self) -> bool:
         """Whether elimination serves. A model that has a guide was not made for it."""
         model = self.view.model
         unguided = isinstance(model.base, UniformOnCube) and model.guide is None
@@ -55,16 +56,16 @@ class Integrals:
     def proposal(self) -> Proposal:
         if self._by_cells(self.view.free):
             return Envelope(self.view)
-        return ThinDraws(self.view, {}) if self._thin else self.importance
+        return ThinDraws(self.view, {}) if self.thin else self.importance
 
     def proposal_in(self, box: Box) -> Proposal:
         """Its draws lie in the box, and their first axes are the box's."""
-        if self._thin:
+        if self.thin:
             return ThinDraws(self.view.keeping(list(box)), box)
         return BoxImportance(self.view, self.importance.source, box)
 
     def _exact(self, axes: list[int]) -> type[TensorIntegral | ThinIntegral] | None:
-        return TensorIntegral if self._by_cells(axes) else ThinIntegral if self._thin else None
+        return TensorIntegral if self._by_cells(axes) else ThinIntegral if self.thin else None
 
     @cached_property
     def sampler(self) -> Sampler:
@@ -84,15 +85,19 @@ class Integrals:
             return self.log_mass({}, MASS_GOAL / 2)
         return Estimate(0.0, self.view.model.normaliser_error)
 
+    def likely_points(self, count: int, choice: int) -> Floats:
+        """Distinct points of the free axes, each picked by its weight among `choice` draws."""
+        rng = np.random.default_rng(0)
+        points, logs = self.proposal.draw(rng.random((len(self.view.free) + 1, choice * count)))
+        count = min(count, np.count_nonzero(logs > -np.inf))
+        return points[:, np.argsort(logs + rng.gumbel(size=len(logs)))[-count:]]
+
     @cached_property
     def _marginal(self) -> tuple[Integral, float]:
         view = self.view
         if not view.hidden:
             return lambda points: view.model.logpdf(view.joined(points).T), 0.0
-        rng = np.random.default_rng(0)
-        points, logs = self.proposal.draw(rng.random((len(view.free) + 1, 32 * _TRIAL_POINTS)))
-        likely = np.argsort(logs + rng.gumbel(size=len(logs)))[-_TRIAL_POINTS:]
-        trial = points[: len(view.kept), likely]
+        trial = self.likely_points(_TRIAL_POINTS, 32)[: len(view.kept)]
         if exact := self._exact(view.hidden):
             integral = exact(view, {}, trial[:, ::4], 1e-5)
             return integral, integral.error
@@ -101,6 +106,10 @@ class Integrals:
     @property
     def error(self) -> float:
         return float(np.hypot(self._marginal[1], self.log_normaliser.error))
+
+    def log_integral(self, points: Floats) -> Floats:
+        """The joint model's integral over the hidden axes, at kept points within the bounds."""
+        return self._marginal[0](points)
 
     def logpdf(self, rows: Floats) -> Floats:
         """At (count, kept) finite rows."""
@@ -111,5 +120,21 @@ class Integrals:
         within = inside(view.columns, points)
         result = np.full(len(rows), -np.inf)
         if within.any():
-            result[within] = self._marginal[0](points.compress(within, 1))
+            result[within] = self.log_integral(points.compress(within, 1))
         return result - self.log_normaliser.value
+
+    def gradient(self, rows: Floats) -> Floats:
+        """Of `logpdf`: (kept, count). It is 0 outside the bounds."""
+        view = self.view
+        points = as_points(view.columns, rows)
+        result, within = np.zeros(points.shape), inside(view.columns, points)
+        if not within.any():
+            return result
+        points = points.compress(within, 1)
+        if not view.hidden:
+            result[:, within] = joint_gradient(view.model, view.joined(points))[list(view.kept)]
+        elif isinstance(integral := self._marginal[0], Pointwise):
+            result[:, within] = integral.gradient(points)
+        else:
+            result[:, within] = marginal_gradient(view, integral, points)
+        return result

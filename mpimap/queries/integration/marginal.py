@@ -89,6 +89,22 @@ class _Table:
         return logs + self._grid.evaluate(self._rest, np.array(places))
 
 
+class Pointwise:
+    """The log of the integral by the same uniforms at every point. It has many small jumps."""
+
+    def __init__(self, importance: Importance, draws: int) -> None:
+        self._importance, self._draws = importance, draws
+
+    def _shifts(self, points: Floats) -> Floats:
+        return _shifts(self._importance, 1, 0).repeat(points.shape[1], 1)
+
+    def __call__(self, points: Floats) -> Floats:
+        return self._importance.integrate_hidden(points, self._draws, self._shifts(points))
+
+    def gradient(self, points: Floats) -> Floats:
+        return self._importance.hidden_gradient(points, self._draws, self._shifts(points))
+
+
 def _draw_count(wanted: float, most: float) -> int:
     return int(2 ** min(np.ceil(np.log2(max(wanted, 8))), np.floor(np.log2(most))))
 
@@ -112,9 +128,4 @@ def sampled_integral(importance: Importance, trial: Floats) -> tuple[Integral, f
         # A table is far quicker, and gives way only where it cannot follow the integral.
         if error < 3 * max(goal, rough * np.sqrt(_TRIAL_DRAWS / count)):
             return table, error
-
-    def direct(points: Floats) -> Floats:
-        shifts = _shifts(importance, 1, 0).repeat(points.shape[1], 1)
-        return importance.integrate_hidden(points, count, shifts)
-
-    return direct, noise(count)
+    return Pointwise(importance, count), noise(count)

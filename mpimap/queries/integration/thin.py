@@ -54,7 +54,7 @@ def _entries(view: View, sizes: dict[int, int]) -> int:
     return table_entries(buckets(_scopes(view, list(sizes)), sizes), sizes)
 
 
-def _at_points(matrices: Sequence[RowMatrix]) -> RowMatrix:
+def at_points(matrices: Sequence[RowMatrix]) -> RowMatrix:
     """The products of several axes' functions, at points that have a row in each matrix."""
     entries, places, width = np.ones((1, 1)), np.zeros((1, 1), np.intp), 1
     for matrix in matrices:
@@ -142,7 +142,7 @@ class ThinIntegral:
             matrices = [basis.functions.at(level[k], self._lines[k]) for k in hidden]
             if known:
                 matrices.insert(
-                    0, _at_points([basis.functions.at(level[k], unit[k]) for k in known])
+                    0, at_points([basis.functions.at(level[k], unit[k]) for k in known])
                 )
             turned = values.reshape(basis.shape(level)).transpose(
                 [axes.index(k) for k in known + hidden]
@@ -154,7 +154,12 @@ class ThinIntegral:
         view = self._view
         unit = np.zeros((view.dimension, points.shape[1]))
         unit[self._known], logs = self._base.locate(view.known(points))
-        logs = logs - view.model.log_normaliser
+        return logs + self.on_cube(unit)
+
+    def on_cube(self, unit: Floats) -> Floats:
+        """Less the base's log density, at points of the joint model's unit cube."""
+        view = self._view
+        logs = np.full(unit.shape[1], -view.model.log_normaliser)
         for level, values in self._parts(hidden=False):
             logs = logs + Grids([level], view.model.grids.basis).evaluate(values, unit)
         if self._table:

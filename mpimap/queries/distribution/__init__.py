@@ -1,0 +1,1 @@
+"""Distribution functions of one column given others, and the queries that rest on them."""

@@ -1,0 +1,119 @@
+"""Each column's mean, spread and limits, and the tables that show them."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+
+from mpimap.arrays import Floats
+from mpimap.measures.columns import Column
+from mpimap.queries.distribution import limits
+from mpimap.queries.distribution.laws import Laws
+
+_ESCAPES = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a line's end, [ and * would be read as its options
+    "*": "{*}",
+} | {sign: "\\" + sign for sign in "#$%&_{}"}
+_HEADS = ("mean", "sd", "median", "68%", "95%")
+
+
+class Facts(TypedDict):
+    """A limit is None on a side where the column is piled against its bound."""
+
+    mean: float
+    sd: float
+    median: float
+    lower_68: float | None
+    upper_68: float | None
+    lower_95: float | None
+    upper_95: float | None
+
+
+def mean_and_sd(column: Column, values: Floats, weights: Floats) -> tuple[float, float]:
+    mean = float(column.kind.mean(values, weights))
+    return mean, math.sqrt(column.kind.offsets(values, mean) ** 2 @ weights)
+
+
+def facts_of(law: Laws) -> Facts:
+    mean, sd = mean_and_sd(law.column, *map(np.ravel, law.atoms()))
+    inner, outer = limits.limits(law, 0.68), limits.limits(law, 0.95)
+    return Facts(
+        mean=mean,
+        sd=sd,
+        median=limits.median(law),
+        lower_68=inner[0],
+        upper_68=inner[1],
+        lower_95=outer[0],
+        upper_95=outer[1],
+    )
+
+
+def rounded(value: float, scale: float) -> str:
+    """To the second significant digit of `scale`."""
+    place = int(f"{scale:.1e}".partition("e")[2]) - 1
+    value = round(value, -place) + 0.0
+    if -7 <= place <= 4:
+        return f"{value:.{max(-place, 0)}f}"
+    power = int(f"{value:e}".partition("e")[2])
+    return f"{value:.{max(power - place, 0)}e}" if value else "0"
+
+
+def _cells(facts: Facts) -> list[str]:
+    """The digits follow the narrower of two spreads, since a long tail can swell the sd."""
+    sides = [(facts["lower_68"], facts["upper_68"]), (facts["lower_95"], facts["upper_95"])]
+    gaps = [abs(side - facts["median"]) for side in sides[0] if side is not None]
+    scale = min(facts["sd"], max(gaps, default=math.inf))
+    cells = [rounded(value, scale) for value in (facts["mean"], facts["sd"], facts["median"])]
+    for pair in sides:
+        low, high = (None if side is None else rounded(side, scale) for side in pair)
+        one_sided = f"> {low}" if low else f"< {high}" if high else "no limit"
+        cells.append(f"[{low}, {high}]" if low and high else one_sided)
+    return cells
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Names on the left, and the other cells on the right."""
+    rows = [[" ".join(cell.split()) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+    )
+
+
+def escaped(text: str) -> str:
+    return "".join(_ESCAPES.get(sign, sign) for sign in " ".join(text.split()))
+
+
+def _formula(cell: str) -> str:
+    if cell == "no limit":
+        return "---"
+    return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", cell) + "$"
+
+
+class Summary(dict[str, Facts]):
+    """The facts of each column, by its name. It prints as a table."""
+
+    def __init__(self, names: Sequence[str], facts: Sequence[Facts], labels: Sequence[str | None]) -> None:
+        super().__init__(zip(names, facts, strict=True))
+        self._labels = dict(zip(names, labels, strict=True))
+
+    def __repr__(self) -> str:
+        return aligned([("column", *_HEADS), *((name, *_cells(self[name])) for name in self)])
+
+    def latex(self) -> str:
+        """A `tabular`. A column's label is set as mathematics, and a plain name as text."""
+        rows = [[escaped(head) for head in ("column", *_HEADS)]]
+        for name, facts in self.items():
+            title = f"${label}$" if (label := self._labels.get(name)) else escaped(name)
+            rows.append([title, *map(_formula, _cells(facts))])
+        head, *body = (" & ".join(row) + r" \\" for row in rows)
+        lines = [r"\begin{tabular}{lrrrrr}", r"\hline", head, r"\hline", *body, r"\hline"]
+        return "\n".join([*lines, r"\end{tabular}"])
