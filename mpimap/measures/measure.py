@@ -79,8 +79,8 @@ class Measure(Protocol):
         """Draws from the slice at each of many points.
 
         `uniforms` is (rows, points, draws), and its first row rises along the draws. The results
-        are (columns, points × draws) and (points, draws). Some draw at each point is within the
-        bounds.
+        are (columns, points × draws) and (points, draws). A single draw is a plain one. Of
+        several, at least one is within the bounds.
         """
 
     def lines(self, given: Floats) -> Lines:

@@ -86,7 +86,7 @@ class Rows:
             table = table[list(names)]  # a row of a pandas frame
         if hasattr(table, "columns"):
             self._series = [getattr(table[key], "iloc", table[key]) for key in self._keys(table)]
-            self.count = len(table)
+            self.count, self._shape = len(table), (len(table), len(names))
             return
         array, d = numbers(table, "the points"), len(names)
         self.single = array.shape == ((d,) if d > 1 else ())
@@ -96,7 +96,11 @@ class Rows:
                 f"column{'s' * (d > 1)} ({_listed(names)}), so it needs (rows, {d})"
             )
         self._array = array.reshape(-1, d)
-        self.count = len(self._array)
+        self.count, self._shape = len(self._array), array.shape
+
+    def shaped(self, result: Floats) -> Floats:
+        """A result with a value for each column, in the shape in which the points came."""
+        return result.reshape(self._shape)[()]
 
     def _keys(self, frame: Any) -> list[Any]:
         keys, names = list(frame.columns), self._names
@@ -151,11 +155,15 @@ def other_rows(table: Any, names: Sequence[str], place: int) -> Rows:
     return Rows(table, others)
 
 
+def accepted_ends(columns: Sequence[Column]) -> Floats:
+    """(columns, 2): the bounds, but any angle will do."""
+    return np.array([(-np.inf, np.inf) if c.periodic else (c.low, c.high) for c in columns])
+
+
 def points_within(rows: Rows, columns: Sequence[Column]) -> Iterator[tuple[slice, Floats]]:
     """Where in the whole, and the points there, for queries that have no answer past a bound."""
     for own, block in rows.blocks():
-        ends = [(-np.inf, np.inf) if c.periodic else (c.low, c.high) for c in columns]
-        check_within(block, own.start, [column.name for column in columns], np.array(ends))
+        check_within(block, own.start, [column.name for column in columns], accepted_ends(columns))
         yield own, as_points(columns, block)
 
 

@@ -1,6 +1,6 @@
 """A fitted density, and the questions that it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -99,11 +99,9 @@ class Density:
             f"<Density of ({of}): {', '.join([*facts, f'grids={len(self.model.grids.levels)}'])}>"
         )
 
-    def _at(
-        self, points: Any, function: Callable[[Floats], Floats], *shape: int, far: float = -np.inf
-    ) -> Any:
+    def _at(self, points: Any, function: Callable[[Floats], Floats], *shape: int) -> Any:
         rows = arguments.Rows(points, self.columns)
-        result = np.full((*shape, rows.count), far)
+        result = np.full((*shape, rows.count), -np.inf)
         for own, block in rows.finite_blocks():
             result[..., own] = function(block)
         return result.T[0] if rows.single else result
@@ -117,8 +115,12 @@ class Density:
         return np.exp(logs, out=logs if logs.ndim else None)
 
     def gradient(self, points: Any) -> Floats:
-        """Of `logpdf`: (rows, columns), or (columns,) at one point. 0 outside the bounds."""
-        return self._at(points, self._integrals.gradient, len(self.columns), far=0.0).T
+        """Of `logpdf`, in the shape of the points. It is 0 outside the bounds."""
+        rows = arguments.Rows(points, self.columns)
+        result = np.zeros((rows.count, len(self.columns)))
+        for own, block in rows.finite_blocks():
+            result[own] = self._integrals.gradient(block).T
+        return rows.shaped(result)
 
     def mode(self) -> Floats:
         """The highest point."""
@@ -158,7 +160,12 @@ class Density:
         return Summary(self.columns, [facts_of(law) for law in self._laws], self.labels)
 
     def predict(
-        self, column: Any, rows: Any, quantiles: Any = (0.05, 0.5, 0.95), *, return_mean: bool = False
+        self,
+        column: Any,
+        rows: Any,
+        quantiles: Any = (0.05, 0.5, 0.95),
+        *,
+        return_mean: bool = False,
     ) -> Any:
         """Quantiles of one column, given each row's others: (rows, len(quantiles))."""
         found, view = arguments.places(self.columns, column), self._view
@@ -179,16 +186,18 @@ class Density:
         result = np.empty((rows.count, len(self.columns)))
         for own, block in arguments.points_within(rows, self._view.columns):
             result[own] = maps.mapped(self._steps, block, to_cube=True).T
-        return result[0] if rows.single else result
+        return rows.shaped(result)
 
     def from_cube(self, places: Any) -> Floats:
         """The inverse of `to_cube`, which a nested sampler can take as its prior transform."""
         rows = arguments.Rows(places, self.columns)
         result = np.empty((rows.count, len(self.columns)))
         for own, block in rows.blocks():
-            arguments.check_within(block, own.start, self.columns, np.tile([0, 1], (block.shape[1], 1)))
+            arguments.check_within(
+                block, own.start, self.columns, np.tile([0, 1], (block.shape[1], 1))
+            )
             result[own] = maps.mapped(self._steps, block.T.astype(float), to_cube=False).T
-        return result[0] if rows.single else result
+        return rows.shaped(result)
 
     def sample(self, n: int, seed: Any = None) -> Floats:
         """(n, columns) draws. `seed` is a whole number or a NumPy generator."""
@@ -274,6 +283,15 @@ class Density:
         """Limits of the true mass of a box, which is given as for `probability`."""
         boxes = arguments.boxes(self._view, lower, upper)
         return self._uncertainty.interval(boxes, _share(confidence, "confidence"))
+
+    def log_ratio(
+        self, box: Any, against: Any, confidence: float = 0.9
+    ) -> tuple[float, float, float]:
+        """The log of one box's mass over another's, and its limits. A box is (lower, upper)."""
+        if not all(isinstance(sides, Sequence) and len(sides) == 2 for sides in (box, against)):
+            raise InputError("each box must be a pair (lower, upper), as `probability` takes them")
+        first, second = (arguments.boxes(self._view, *sides) for sides in (box, against))
+        return self._uncertainty.log_ratio(first, second, _share(confidence, "confidence"))
 
     def _record(self) -> Record:
         view = self._view

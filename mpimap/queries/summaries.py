@@ -17,6 +17,7 @@ from mpimap.queries.integration.replicates import (
 )
 from mpimap.queries.view import Box
 
+_MANY = 2**13  # draws, which are worth a search for narrow peaks
 _EVENNESS = 0.2  # tails weigh heavily in a variance and in a low level
 
 
@@ -43,7 +44,9 @@ def weighted_points(
     """Points of the kept axes that stand for the density."""
     view = integrals.view
     uniforms = even_points(len(view.free) + 1, count, replicate)
-    points, logs = integrals.proposal.draw(uniforms, evenness)
+    points, logs = (integrals.thorough if count >= _MANY else integrals.proposal).draw(
+        uniforms, evenness
+    )
     return normalised(points[: len(view.kept)], logs)
 
 

@@ -8,9 +8,14 @@ from typing import TypedDict
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.halton import Halton
 from mpimap.measures.columns import Column
+from mpimap.model.model import Model
 from mpimap.queries.distribution import limits
 from mpimap.queries.distribution.laws import Laws
+from mpimap.queries.integration.integrals import Integrals
+from mpimap.queries.summaries import normalised
+from mpimap.queries.view import View
 
 _ESCAPES = {
     "\\": r"\textbackslash{}",
@@ -22,6 +27,7 @@ _ESCAPES = {
     "[": "{[}",  # after a line's end, [ and * would be read as its options
     "*": "{*}",
 } | {sign: "\\" + sign for sign in "#$%&_{}"}
+_QUICK_DRAWS = 2**14
 _HEADS = ("mean", "sd", "median", "68%", "95%")
 
 
@@ -37,13 +43,13 @@ class Facts(TypedDict):
     upper_95: float | None
 
 
-def mean_and_sd(column: Column, values: Floats, weights: Floats) -> tuple[float, float]:
+def _mean_and_sd(column: Column, values: Floats, weights: Floats) -> tuple[float, float]:
     mean = float(column.kind.mean(values, weights))
     return mean, math.sqrt(column.kind.offsets(values, mean) ** 2 @ weights)
 
 
 def facts_of(law: Laws) -> Facts:
-    mean, sd = mean_and_sd(law.column, *map(np.ravel, law.atoms()))
+    mean, sd = _mean_and_sd(law.column, *map(np.ravel, law.atoms()))
     inner, outer = limits.limits(law, 0.68), limits.limits(law, 0.95)
     return Facts(
         mean=mean,
@@ -56,7 +62,7 @@ def facts_of(law: Laws) -> Facts:
     )
 
 
-def rounded(value: float, scale: float) -> str:
+def _rounded(value: float, scale: float) -> str:
     """To the second significant digit of `scale`."""
     place = int(f"{scale:.1e}".partition("e")[2]) - 1
     value = round(value, -place) + 0.0
@@ -71,15 +77,15 @@ def _cells(facts: Facts) -> list[str]:
     sides = [(facts["lower_68"], facts["upper_68"]), (facts["lower_95"], facts["upper_95"])]
     gaps = [abs(side - facts["median"]) for side in sides[0] if side is not None]
     scale = min(facts["sd"], max(gaps, default=math.inf))
-    cells = [rounded(value, scale) for value in (facts["mean"], facts["sd"], facts["median"])]
+    cells = [_rounded(value, scale) for value in (facts["mean"], facts["sd"], facts["median"])]
     for pair in sides:
-        low, high = (None if side is None else rounded(side, scale) for side in pair)
+        low, high = (None if side is None else _rounded(side, scale) for side in pair)
         one_sided = f"> {low}" if low else f"< {high}" if high else "no limit"
         cells.append(f"[{low}, {high}]" if low and high else one_sided)
     return cells
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
     """Names on the left, and the other cells on the right."""
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
@@ -88,7 +94,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     )
 
 
-def escaped(text: str) -> str:
+def _escaped(text: str) -> str:
     return "".join(_ESCAPES.get(sign, sign) for sign in " ".join(text.split()))
 
 
@@ -101,19 +107,33 @@ def _formula(cell: str) -> str:
 class Summary(dict[str, Facts]):
     """The facts of each column, by its name. It prints as a table."""
 
-    def __init__(self, names: Sequence[str], facts: Sequence[Facts], labels: Sequence[str | None]) -> None:
+    def __init__(
+        self, names: Sequence[str], facts: Sequence[Facts], labels: Sequence[str | None]
+    ) -> None:
         super().__init__(zip(names, facts, strict=True))
         self._labels = dict(zip(names, labels, strict=True))
 
     def __repr__(self) -> str:
-        return aligned([("column", *_HEADS), *((name, *_cells(self[name])) for name in self)])
+        return _aligned([("column", *_HEADS), *((name, *_cells(self[name])) for name in self)])
 
     def latex(self) -> str:
         """A `tabular`. A column's label is set as mathematics, and a plain name as text."""
-        rows = [[escaped(head) for head in ("column", *_HEADS)]]
+        rows = [[_escaped(head) for head in ("column", *_HEADS)]]
         for name, facts in self.items():
-            title = f"${label}$" if (label := self._labels.get(name)) else escaped(name)
+            title = f"${label}$" if (label := self._labels.get(name)) else _escaped(name)
             rows.append([title, *map(_formula, _cells(facts))])
         head, *body = (" & ".join(row) + r" \\" for row in rows)
         lines = [r"\begin{tabular}{lrrrrr}", r"\hline", head, r"\hline", *body, r"\hline"]
         return "\n".join([*lines, r"\end{tabular}"])
+
+
+def spreads(model: Model) -> str:
+    """A table of means and sds alone, from few enough draws to end any fit with."""
+    view = View(model, tuple(range(len(model.base.columns))))
+    uniforms = Halton(view.dimension + 1, _QUICK_DRAWS, [0]).points(0, _QUICK_DRAWS)
+    points, weights = normalised(*Integrals(view).proposal.draw(uniforms))
+    rows = [["column", *_HEADS[:2]]]
+    for column, values in zip(view.columns, points, strict=True):
+        mean, sd = _mean_and_sd(column, values, weights)
+        rows.append([column.name, _rounded(mean, sd), _rounded(sd, sd)])
+    return _aligned(rows)

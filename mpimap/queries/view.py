@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,18 @@ from mpimap.measures.columns import Column
 from mpimap.model.model import Model
 
 Box = Mapping[int, tuple[float, float]]  # limits on some axes, within their bounds
+
+
+def overlap(first: Sequence[Box], second: Sequence[Box]) -> list[Box]:
+    """What two unions of disjoint boxes have in common."""
+    common: list[Box] = []
+    for one, other in product(first, second):
+        box = {**one, **other}
+        for axis in one.keys() & other.keys():
+            box[axis] = max(one[axis][0], other[axis][0]), min(one[axis][1], other[axis][1])
+        if all(low < high for low, high in box.values()):
+            common.append(box)
+    return common
 
 
 @dataclass(frozen=True, eq=False)

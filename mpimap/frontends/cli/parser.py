@@ -18,6 +18,14 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+class _Adding(argparse.Action):
+    """The values of a repeated option make a sum."""
+
+    def __call__(self, parser: Any, options: Any, text: Any, option_string: Any = None) -> None:
+        earlier = getattr(options, self.dest)
+        setattr(options, self.dest, text if earlier is None else f"{earlier}+{text}")
+
+
 def _number(meaning: str, allowed: Callable[[float], bool], kind: type = float) -> Any:
     """An argument type. A whole number may be written as 1e6."""
 
@@ -55,7 +63,12 @@ def _add_data(parser: argparse.ArgumentParser, default: str = "all that hold sam
 
 def _add_rows(add: Any, kt: bool = True) -> None:
     add("--weights", metavar="COLUMN", help="a column of weights, or 'none' to ignore a chain's")
-    add("--log-weights", metavar="COLUMN", help="a column whose value over kT is the log weight")
+    add(
+        "--log-weights",
+        action=_Adding,
+        metavar="COLUMN",
+        help="a column, or a sum such as bias-rct, whose value over kT is the log weight",
+    )
     if kt:
         add("--kt", type=_POSITIVE, help="in the units of --log-weights (default: 1)")
     add("--burn-in", type=float, default=0, metavar="B", help="rows, or a share, to drop per file")
@@ -113,6 +126,32 @@ def _add_surface(add: Any) -> None:
     _add_energy(add)
 
 
+def _add_answers(command: Callable[..., Any]) -> None:
+    summary = command("summary", "each column's mean, sd, median and limits", model=False)
+    add = summary.add_argument
+    add("models", nargs="+", metavar="MODEL")
+    forms = ("table", "csv", "latex")
+    add("--format", type=str.lower, choices=forms, help="default: by the output's ending, or table")
+    _add_part(add)
+    _add_table(summary)
+
+    predict = command("predict", "the mean and quantiles of one column, given each row's others")
+    add = predict.add_argument
+    add("data", nargs="+", metavar="DATA", help="files with the model's other columns")
+    add("--column", required=True, metavar="A", help="the column to predict")
+    add(
+        "--quantiles",
+        type=lambda text: [_SHARE(part) for part in text.split(",")],
+        default="0.05,0.5,0.95",
+        metavar="Q,R",
+        help="default: 0.05,0.5,0.95",
+    )
+    add("--columns", metavar="A,B", help="the data's names for the model's columns, in its order")
+    add("--burn-in", type=float, default=0, metavar="B", help="rows, or a share, to drop per file")
+    predict.set_defaults(weights=None, log_weights=None, kt=None)
+    _add_table(predict)
+
+
 def _add_queries(command: Callable[[str, str], Any]) -> None:
     score = command("score", "the log density of each row of data")
     _add_data(score, "the model's")
@@ -129,6 +168,13 @@ def _add_queries(command: Callable[[str, str], Any]) -> None:
     probability = command("probability", "the mass of a box, with its interval")
     add = probability.add_argument
     add("--box", action="append", required=True, metavar="[A=]LOW:HIGH", help="repeatable")
+    add(
+        "--against",
+        action="append",
+        default=[],
+        metavar="[A=]LOW:HIGH",
+        help="add the free energy of the box against this other one; repeatable",
+    )
     add("--confidence", type=_SHARE, default=0.9, metavar="P", help="default: 0.9")
     _add_part(add, columns=False)
     _add_energy(add, "add the free energy of the box against the rest")
@@ -172,6 +218,7 @@ def build_parser() -> argparse.ArgumentParser:
     info = command("info", "explain a fit")
     info.add_argument("--json", action="store_true", help="print the report as JSON")
     info.add_argument("--plot", metavar="FILE", help="draw the scheme of component grids")
+    _add_answers(command)
     _add_queries(command)
 
     compare = command("compare", "the methods side by side; runs under mpirun too", model=False)

@@ -9,6 +9,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.frontends.outputs import distinct
 from mpimap.frontends.surface import Surface
+from mpimap.queries.density import Density
 
 # PLUMED compares the ends of a periodic grid with those of its variable as text.
 _NAMED_ENDS = {math.pi: "pi", -math.pi: "-pi", 2 * math.pi: "2pi"}
@@ -23,19 +24,18 @@ def _end(value: float) -> str:
     return _NAMED_ENDS.get(value) or repr(value).removesuffix(".0")
 
 
-def _slope(surface: Surface, k: int) -> Floats:
-    """By differences, which cross the seam of a periodic axis."""
-    values, step = surface.values, np.diff(surface.nodes[k][:2]).item()
-    if surface.axes[k].periodic:
-        return (np.roll(values, -1, k) - np.roll(values, 1, k)) / (2 * step)
-    return np.gradient(values, step, axis=k, edge_order=2)
+def _slopes(surface: Surface, density: Density, kt: float | None) -> Floats:
+    """(axes, nodes): of the density or, given a kT, of the free energy."""
+    return density.gradient(surface.points).T * (surface.values.ravel() if kt is None else -kt)
 
 
-def write_plumed(stream: TextIO, surface: Surface, name: str) -> None:
+def write_plumed(
+    stream: TextIO, surface: Surface, name: str, density: Density, kt: float | None
+) -> None:
     count, d = len(surface.values), len(surface.axes)
     variables = distinct(_field(axis.name) for axis in surface.axes)
     fields = [*variables, _field(name), *(f"der_{variable}" for variable in variables)]
-    columns = [*surface.points.T, surface.values, *(_slope(surface, k) for k in range(d))]
+    columns = [*surface.points.T, surface.values, *_slopes(surface, density, kt)]
     if surface.band:
         fields += ["lower", "upper"]
         columns += surface.band

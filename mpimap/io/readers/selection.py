@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mpimap.errors import InputError
 from mpimap.io.readers.table import Column, Table, listing
-from mpimap.io.readers.weighting import Weighting
+from mpimap.io.readers.weighting import Weighting, signed_terms, unknown_term
 
 # An unnamed array with more columns than this, and fewer rows than columns, looks transposed.
 _WIDEST_SHORT_ARRAY = 20
@@ -69,7 +69,8 @@ def select(
                 "fit them apart, or give --weights COLUMN or --weights none"
             )
     if log_weights is not None:
-        weighting = weighting.with_exponent(_name(first, log_weights, "--log-weights"), kt)
+        for name, sign in _summed(first, log_weights):
+            weighting = weighting.with_exponent(name, sign * kt)
     if columns is None:
         for table in tables if weights is None else ():
             if table.doubt:
@@ -90,6 +91,22 @@ def _name(table: Table, key: str, option: str) -> str:
         return table.names[find_column(table.names, key)]
     except InputError as error:
         raise InputError(f"{table.label}: {option}: {error}") from None
+
+
+def _summed(table: Table, text: str) -> list[tuple[str, int]]:
+    """The columns of `--log-weights`, with their signs."""
+
+    def is_name(key: str) -> bool:
+        return key.strip().isdecimal() or bool(key and _matches(table.names, key))
+
+    terms, *others = signed_terms(text, is_name) or [[(unknown_term(text, is_name), 1)]]
+    named = [(_name(table, key, "--log-weights"), sign) for key, sign in terms]
+    if others or len(dict(named)) < len(named):
+        fault = (
+            "can be read in two ways; use columns' numbers" if others else "names a column twice"
+        )
+        raise InputError(f"{table.label}: --log-weights {text} {fault}")
+    return named
 
 
 def _default_names(table: Table, weights: Sequence[str]) -> tuple[str, ...]:

@@ -1,11 +1,36 @@
 """How a row's weight follows from its columns."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mpimap.arrays import Floats
+
+_SIGNS = re.compile(r"\s*[-+−][-+−\s]*")
+
+
+def signed_terms(text: str, is_name: Callable[[str], bool]) -> list[list[tuple[str, int]]]:
+    """Up to two ways to read a text as a sum of names, which may hold signs themselves."""
+    if is_name(text):
+        return [[(text, 1)]]
+    text = "+" + text.strip()
+    readings: dict[int, list[list[tuple[str, int]]]] = {len(text): [[]]}  # of each rest of the text
+    for signs in reversed(list(_SIGNS.finditer(text))):
+        sign = (-1) ** len(re.findall("[-−]", signs[0]))
+        readings[signs.start()] = [
+            [(name, sign), *rest]
+            for stop, rests in readings.items()
+            if is_name(name := text[signs.end() : stop])
+            for rest in rests
+        ][:2]
+    return readings[0]
+
+
+def unknown_term(text: str, is_name: Callable[[str], bool]) -> str:
+    """The part of a sum that a message should name."""
+    return next((term for term in _SIGNS.split(text) if term and not is_name(term)), text)
 
 
 @dataclass(frozen=True)
@@ -52,10 +77,13 @@ class Weighting:
         return weights
 
     def in_words(self) -> list[str]:
-        logs = [name + f" / {divisor:.10g}" * (divisor != 1) for name, divisor in self.exponents]
+        logs = " ".join(
+            f"{'+-'[divisor < 0]} {name}" + f" / {abs(divisor):.10g}" * (abs(divisor) != 1)
+            for name, divisor in self.exponents
+        )
         parts = [
             self.factors and f"weights from {' * '.join(self.factors)}",
-            logs and f"log-weights from {' + '.join(logs)}",
+            logs and f"log-weights from {logs.removeprefix('+ ')}",
             self.purpose,
             self.status and f"only rows whose {self.status} is 1",
         ]

@@ -80,8 +80,8 @@ class _BoxSlice:
 def draw_at_each(blend: "Blend", given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
     shares, log_total = term_shares(blend, given)
     count = uniforms.shape[2]
-    # One draw is always from the product, which no bound cuts off.
-    reserved = np.maximum(shares[:, 0], 1 / count)
+    # One of several draws is always from the product, which no bound cuts off.
+    reserved = np.maximum(shares[:, 0], (count > 1) / count)
     rest = np.maximum(1 - reserved, 1e-300) / np.maximum(shares[:, 1:].sum(1), 1e-300)
     edges = np.cumsum(shares, 1) * rest[:, None] + (reserved - shares[:, 0] * rest)[:, None]
     # Point k's edges are moved up by k, so that one search serves all the points.

@@ -48,7 +48,9 @@ def _axes(grids: Grids) -> set[int]:
 def own_grids(view: View) -> list[Part]:
     """The grids that have the last kept axis and no hidden one."""
     axis, hidden = view.kept[-1], view.hidden
-    grids, values = _joined(view, lambda level: level[axis] > 0 and not any(level[k] for k in hidden))
+    grids, values = _joined(
+        view, lambda level: level[axis] > 0 and not any(level[k] for k in hidden)
+    )
     return [Part(list(_axes(grids)), partial(grids.evaluate, values))] if grids.levels else []
 
 
@@ -95,9 +97,8 @@ def fitted(view: View, importance: Importance) -> Part:
     integrals, base = Integrals(view), view.model.base.select(known)
     first = integrals.likely_points(_PAIRS, 8)[: len(view.kept)]
     second = first.copy()
-    uniforms = rng.random((2, first.shape[1], 2))
-    uniforms[0].sort()
-    second[-1] = base.draw_at_each(view.known(first)[:-1], uniforms)[0][0, 1::2]
+    uniforms = rng.random((2, first.shape[1], 1))
+    second[-1] = base.draw_at_each(view.known(first)[:-1], uniforms)[0][0]
     within = inside(view.columns, second)
     shifts = rng.random((len(view.hidden) + 1, np.count_nonzero(within)))
 

@@ -102,7 +102,9 @@ class Importance:
         for own, draws, logs in self._hidden_draws(points, count, shifts):
             joint = joint_gradient(view.model, draws[np.argsort(self._order)])[self._order]
             weights = softmax(logs + self._log_ratio(draws).reshape(logs.shape), 1)
-            terms = joint * weights.ravel() - self._ordered.gradient(draws) * softmax(logs, 1).ravel()
+            terms = (
+                joint * weights.ravel() - self._ordered.gradient(draws) * softmax(logs, 1).ravel()
+            )
             result[:, own] += terms[:lead].reshape(lead, -1, count).sum(2)
         return result[len(view.given) :]
 

@@ -12,6 +12,7 @@ from mpimap.quadrature.choice import mesh_fits
 from mpimap.queries.integration.gradient import joint_gradient, marginal_gradient
 from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.marginal import Integral, Pointwise, sampled_integral
+from mpimap.queries.integration.peaks import PeakImportance
 from mpimap.queries.integration.replicates import Estimate
 from mpimap.queries.integration.sampler import Proposal, Sampler
 from mpimap.queries.integration.tensor import Envelope, TensorIntegral, node_total
@@ -58,6 +59,12 @@ class Integrals:
             return Envelope(self.view)
         return ThinDraws(self.view, {}) if self.thin else self.importance
 
+    @cached_property
+    def thorough(self) -> Proposal:
+        """For many draws, which must not miss a narrow peak. It takes longer to set up."""
+        plain = self.proposal
+        return PeakImportance.where_needed(plain) if isinstance(plain, Importance) else plain
+
     def proposal_in(self, box: Box) -> Proposal:
         """Its draws lie in the box, and their first axes are the box's."""
         if self.thin:
@@ -69,7 +76,7 @@ class Integrals:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self.proposal)
+        return Sampler(self.thorough)
 
     def log_mass(self, box: Box, goal: float) -> Estimate:
         """The joint model's integral over a box on the free axes, at the given values."""

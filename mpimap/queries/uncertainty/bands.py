@@ -7,13 +7,14 @@ from scipy.special import betaincinv, ndtri
 
 from mpimap.arrays import Floats
 from mpimap.backends.sobol import even_points
+from mpimap.errors import InputError
 from mpimap.measures.columns import as_points
 from mpimap.measures.measure import UniformOnCube
 from mpimap.model.evidence import Evidence
 from mpimap.queries import summaries
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.uncertainty.posterior import Posterior, inflation
-from mpimap.queries.view import Box
+from mpimap.queries.view import Box, overlap
 
 MAX_COLUMNS = 3
 _BLOCK = 2**11
@@ -106,3 +107,23 @@ class Uncertainty:
         low, high = betaincinv(count * share + 0.5, count * (1 - share) + 0.5, tails)
         low = min(low, mass) * np.exp(ndtri(tails[0]) * max(scarcity - 1, 0))
         return float(low), float(max(high, mass))
+
+    def log_ratio(
+        self, first: Sequence[Box], second: Sequence[Box], confidence: float
+    ) -> tuple[float, float, float]:
+        """The log of one mass over another, and its limits.
+
+        Each mass's own limits are combined under the correlation that counts of rows would have
+        (Zou and Donner's method). For a box and the rest, that gives the limits of the log odds.
+        """
+        regions = first, second, overlap(first, second)
+        p, q, both = (summaries.probability(self._integrals, boxes).value for boxes in regions)
+        if not min(p, q) > 0:
+            raise InputError(f"the {'second' if p else 'first'} box holds none of the mass")
+        spreads = np.sqrt(p * (1 - p)) * np.sqrt(q * (1 - q))
+        correlation = np.clip((both - p * q) / spreads, -1, 1) if spreads else 0
+        ends = np.array([self.interval(first, confidence), self.interval(second, confidence)[::-1]])
+        a, b = np.abs(np.log(np.maximum(ends, 1e-300) / [[p], [q]]))
+        down, up = np.sqrt((a - b) ** 2 + 2 * (1 - correlation) * a * b)
+        ratio = np.log(p / q)
+        return float(ratio), float(ratio - down), float(ratio + up)

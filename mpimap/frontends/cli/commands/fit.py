@@ -13,6 +13,7 @@ from mpimap.frontends.cli.inputs import domain_of, settings_of, source_of
 from mpimap.frontends.cli.progress import progress, tell
 from mpimap.frontends.outputs import check_model_output
 from mpimap.io.checkpoint import remove_drafts
+from mpimap.queries.summary import spreads
 
 
 def run(options: Namespace) -> None:
@@ -41,3 +42,4 @@ def run(options: Namespace) -> None:
         print(json.dumps(density.report))
     elif master and not options.quiet:
         print(summary(density.report, options.output))
+        print(spreads(density.model))

@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
         logs = Surface.of_logs(density, axes_of(density, ranges), count, options.bands)
         surface = logs.converted(kt if options.free_energy else None)
         if options.format == "plumed":
-            write_plumed(stream, surface, name)
+            write_plumed(stream, surface, name, density, kt if options.free_energy else None)
             return
         values = [surface.values, *(surface.band or ())]
         table = np.column_stack([surface.points, *map(np.ravel, values)])

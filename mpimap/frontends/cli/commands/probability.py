@@ -1,6 +1,7 @@
 """`mpimap probability`."""
 
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -10,17 +11,27 @@ from mpimap.frontends.cli.parts import conditioned, named_intervals
 from mpimap.frontends.outputs import text_output, write_csv
 from mpimap.queries.density import load
 
+_ENERGIES = ("free_energy", "free_energy_lower", "free_energy_upper")
+
 
 def run(options: Namespace) -> None:
+    options.free_energy |= bool(options.against)
     kt, model = kt_of(options), load(options.model)
     density = conditioned(model, options)
-    sides = named_intervals(options.box, model, density, "--box")
-    lower, upper = zip(*(sides.get(name, (None, None)) for name in density.columns), strict=True)
+
+    def box_of(texts: list[str], option: str) -> tuple[Any, ...]:
+        sides = named_intervals(texts, model, density, option)
+        return tuple(zip(*(sides.get(name, (None, None)) for name in density.columns), strict=True))
+
+    box, other = box_of(options.box, "--box"), box_of(options.against, "--against")
     with text_output(options.output, [options.model]) as stream:
-        mass, error = density.probability(lower, upper, return_error=True)
-        least, most = density.probability_interval(lower, upper, options.confidence)
+        mass, error = density.probability(*box, return_error=True)
+        least, most = density.probability_interval(box[0], box[1], options.confidence)
         row = {"probability": mass, "lower": least, "upper": most, "integration_error": error}
-        if options.free_energy:
-            names = ("free_energy", "free_energy_lower", "free_energy_upper")
-            row |= zip(names, -kt * logit(np.clip([mass, most, least], 0, 1)), strict=True)
+        if options.against:
+            row["against"] = density.probability(*other)
+            ratio, low, high = density.log_ratio(box, other, options.confidence)
+            row |= zip(_ENERGIES, -kt * np.array([ratio, high, low]), strict=True)
+        elif options.free_energy:
+            row |= zip(_ENERGIES, -kt * logit(np.clip([mass, most, least], 0, 1)), strict=True)
         write_csv(stream, list(row), [np.array([list(row.values())])])
