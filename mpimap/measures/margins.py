@@ -45,7 +45,7 @@ class Margin:
     def moments(self) -> tuple[float, float]:
         """The rows' mean and standard deviation."""
         shares = self.weights / self.weights.sum()
-        mean = Continuous().mean(self.values, shares)
+        mean = float(Continuous().mean(self.values, shares))
         reach = np.abs(self.values - mean).max()  # squares of tiny values would underflow
         return mean, float(reach * np.sqrt(((self.values - mean) / reach) ** 2 @ shares))
 

@@ -12,7 +12,7 @@ _APART = 0.3  # between the starts, in spreads
 
 
 def mode(integrals: Integrals) -> Floats:
-    from scipy.optimize import minimize  # slow to import
+    from scipy.optimize import OptimizeResult, minimize  # slow to import
 
     columns = integrals.view.columns
     # Even draws reach a narrow peak that holds little of the mass.
@@ -32,7 +32,7 @@ def mode(integrals: Integrals) -> Floats:
         return -spreads * integrals.gradient(point(scaled))[:, 0]
 
     starts, bounds = (points.T - centre) / spreads, ((ends - centre) / spreads).T
-    climbs = []
+    climbs: list[OptimizeResult] = []
     while len(starts) and len(climbs) < _CLIMBS:
         start, options = starts[np.argmax(heights)], {"ftol": 1e-14, "gtol": 1e-8, "maxfun": 300}
         climbs.append(

@@ -96,7 +96,7 @@ class Integrals:
         """Distinct points of the free axes, each picked by its weight among `choice` draws."""
         rng = np.random.default_rng(0)
         points, logs = self.proposal.draw(rng.random((len(self.view.free) + 1, choice * count)))
-        count = min(count, np.count_nonzero(logs > -np.inf))
+        count = min(count, int(np.count_nonzero(logs > -np.inf)))
         return points[:, np.argsort(logs + rng.gumbel(size=len(logs)))[-count:]]
 
     @cached_property
