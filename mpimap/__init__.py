@@ -12,6 +12,7 @@ _HOMES = {
     "FitWarning": "errors",
     "InputError": "errors",
     "MAPDensity": "frontends.estimator",
+    "corner": "frontends.plots.corner",
     "distances": "studies.distances",
     "dual_objective": "studies.dual",
     "load": "queries.density",

@@ -123,3 +123,16 @@ def peaked():
         (0, 2, 3): lambda s, t: -20 * (s + t - 1) ** 2 + 3 * t,
     }
     return by_quadrature(model_of(base, parts), 96)
+
+
+def mixed(weights, means, scales, dof=1000):
+    """A mixture of Student distributions, in the open columns a, b and so on."""
+    d = len(means[0])
+    chart = Chart((PLAIN,) * d, students(weights, means, scales, dof))
+    base = Blend(tuple(map(open_column, "abcdefgh"[:d])), 1e-30, (chart,))
+    return Density(model_of(base, {(1, *[0] * (d - 1)): np.zeros_like}), {})
+
+
+def far_modes(distance=500, weights=(0.5, 0.5)):
+    """Two round modes of sd 0.5."""
+    return mixed(weights, [[-distance] * 2, [distance] * 2], [np.eye(2) / 4] * 2)

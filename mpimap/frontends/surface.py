@@ -1,94 +1,53 @@
-"""A density tabulated on a regular grid, as it is written and drawn."""
+"""A density tabulated on a grid, as it is written and drawn."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.io.source import Bounds
+from mpimap.frontends.axis import Axis
 from mpimap.queries.density import Density
+from mpimap.queries.integration.sketch import LogDensity
 
 MOST_NODES = 10**7
 
 
-@dataclass(frozen=True)
-class Axis:
-    name: str
-    low: float
-    high: float
-    periodic: bool  # then `high` is the same point as `low`, and no node
-
-    def nodes(self, count: int) -> Floats:
-        return np.linspace(self.low, self.high, count, endpoint=not self.periodic)
-
-
-def axes_of(density: Density, ranges: Mapping[str, Bounds], reach: float = math.inf) -> list[Axis]:
-    """Where the mass lies, unless `ranges` says otherwise.
-
-    A tail is followed for at most `reach` times the width of the central 95%.
-    """
-    axes = []
-    wide, core = np.array(density.extent(0.999)), np.array(density.extent(0.95))
-    for k, name in enumerate(density.columns):
-        least, most = _closed(density.bounds[k], (-math.inf, math.inf))
-        if density.periodic[k]:
-            low, high = _closed(ranges.get(name, (None, None)), (least, most))
-            high += (most - least) * (high < low)  # upward across the seam
-            whole = math.isclose(high - low, most - least, rel_tol=1e-12)
-        else:
-            tail = reach * (core[k, 1] - core[k, 0])
-            low, high = wide[k].clip(core[k, 0] - tail, core[k, 1] + tail)
-            margin = 0.05 * (high - low)
-            low, high = _closed(ranges.get(name, (None, None)), (low - margin, high + margin))
-            low, high, whole = max(low, least), min(high, most), False
-        if not 0 < float(high) - float(low) < math.inf:
-            raise InputError(f"the range of column {name!r} is too wide, or holds none of its mass")
-        axes.append(Axis(name, float(low), float(high), whole))
-    return axes
-
-
-def _closed(sides: Bounds, defaults: tuple[float, float]) -> tuple[float, float]:
-    low, high = (
-        default if side is None or math.isinf(side) else side
-        for side, default in zip(sides, defaults, strict=True)
-    )
-    return low, high
+def check_size(count: int, axes: int) -> None:
+    if count**axes > MOST_NODES:
+        raise InputError(
+            f"{count} points along each of {axes} columns make {count}^{axes} nodes, "
+            f"and the limit is {MOST_NODES:,}; choose fewer --columns or --points"
+        )
 
 
 @dataclass(frozen=True)
 class Surface:
     axes: Sequence[Axis]
+    nodes: Sequence[Floats]  # along each axis
     values: Floats  # with one dimension for each axis
-    band: tuple[Floats, Floats] | None  # lower and upper
+    band: tuple[Floats, Floats] | None = None  # lower and upper
 
     @classmethod
     def of_logs(
-        cls, density: Density, axes: Sequence[Axis], count: int, confidence: float | None = None
+        cls, logpdf: LogDensity, axes: Sequence[Axis], nodes: Sequence[Floats]
     ) -> "Surface":
-        shape = (count,) * len(axes)
-        if math.prod(shape) > MOST_NODES:
-            raise InputError(
-                f"{count} points along each of {len(axes)} columns make {count}^{len(axes)} nodes, "
-                f"and the limit is {MOST_NODES:,}; choose fewer --columns or --points"
-            )
-        points = _points(axes, count)
-        band = None
-        if confidence:
-            lower, upper = density.band(points, confidence)
-            band = lower.reshape(shape), upper.reshape(shape)
-        return cls(axes, density.logpdf(points).reshape(shape), band)
+        return cls(axes, nodes, _tabulated(logpdf(_points(nodes)), axes, nodes))
 
     @property
-    def nodes(self) -> list[Floats]:
-        return [axis.nodes(len(self.values)) for axis in self.axes]
+    def places(self) -> list[Floats]:
+        return list(map(Axis.places, self.axes, self.nodes))
 
     @property
     def points(self) -> Floats:
         """One row for each value; the last column varies fastest."""
-        return _points(self.axes, len(self.values))
+        return _points(self.nodes)
+
+    def banded(self, density: Density, confidence: float) -> "Surface":
+        limits = density.band(self.points, confidence)
+        lower, upper = (_tabulated(logs, self.axes, self.nodes) for logs in limits)
+        return replace(self, band=(lower, upper))
 
     def converted(self, kt: float | None) -> "Surface":
         """From logs to the density, or with a kT to the free energy above its minimum."""
@@ -100,6 +59,12 @@ class Surface:
         return replace(self, values=kt * (peak - self.values), band=band)
 
 
-def _points(axes: Sequence[Axis], count: int) -> Floats:
-    mesh = np.meshgrid(*(axis.nodes(count) for axis in axes), indexing="ij", copy=False)
-    return np.stack(mesh, axis=-1).reshape(-1, len(axes))
+def _points(nodes: Sequence[Floats]) -> Floats:
+    mesh = np.meshgrid(*nodes, indexing="ij", copy=False)
+    return np.stack(mesh, axis=-1).reshape(-1, len(nodes))
+
+
+def _tabulated(logs: Floats, axes: Sequence[Axis], nodes: Sequence[Floats]) -> Floats:
+    """Log densities of values, as a table of the log density of places."""
+    stretches = np.ix_(*map(Axis.log_stretch, axes, nodes))
+    return logs.reshape([len(along) for along in nodes]) + sum(stretches)

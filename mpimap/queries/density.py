@@ -21,6 +21,7 @@ from mpimap.queries.distribution.laws import Laws
 from mpimap.queries.distribution.steps import Steps
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.integration.replicates import Estimate
+from mpimap.queries.integration.sketch import Sketch
 from mpimap.queries.mode import mode
 from mpimap.queries.summary import Summary, facts_of
 from mpimap.queries.uncertainty import bands
@@ -259,6 +260,10 @@ class Density:
     def extent(self, mass: float = 0.999) -> list[tuple[float, float]]:
         """For plots and grids: a (low, high) per column that holds this share of its mass."""
         return summaries.extent(self._integrals, _share(mass, "mass"))
+
+    def sketch(self) -> Sketch:
+        """For mpimap's own plots and grids: draws, and quick marginals that are made from them."""
+        return Sketch(self._integrals)
 
     @cached_property
     def _uncertainty(self) -> bands.Uncertainty:

@@ -29,13 +29,13 @@ def kt_of(options: Namespace) -> float:
     return options.kt or 1.0
 
 
-def _names_in(text: str) -> list[str]:
+def names_in(text: str) -> list[str]:
     """A comma in square brackets belongs to a name, such as beta[0,1]."""
     return re.split(r",(?![^\[\]]*\])", text)
 
 
 def columns_of(options: Namespace) -> list[str] | None:
-    return None if options.columns is None else _names_in(options.columns)
+    return None if options.columns is None else names_in(options.columns)
 
 
 def source_of(options: Namespace, pool: Pool) -> FileSource:
@@ -86,6 +86,6 @@ def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[i
 
 
 def domain_of(options: Namespace, source: FileSource) -> Domain:
-    keys = [key for option in options.periodic for key in _names_in(option)]
+    keys = [key for option in options.periodic for key in names_in(option)]
     periodic = [axis_of(source.names, key, "--periodic") for key in keys]
     return Domain.of(source, intervals(options.bounds, source.names, "--bounds"), periodic)

@@ -45,6 +45,10 @@ _POSITIVE = _number("a positive number", lambda value: 0 < value < math.inf)
 _SHARE = _number("between 0 and 1, such as 0.9", lambda value: 0 < value < 1)
 
 
+def _shares(text: str) -> list[float]:
+    return [_SHARE(part) for part in text.split(",")]
+
+
 def _whole(least: int) -> Any:
     return _number(f"a whole number of at least {least}", lambda value: value >= least, int)
 
@@ -141,7 +145,7 @@ def _add_answers(command: Callable[..., Any]) -> None:
     add("--column", required=True, metavar="A", help="the column to predict")
     add(
         "--quantiles",
-        type=lambda text: [_SHARE(part) for part in text.split(",")],
+        type=_shares,
         default="0.05,0.5,0.95",
         metavar="Q,R",
         help="default: 0.05,0.5,0.95",
@@ -152,7 +156,7 @@ def _add_answers(command: Callable[..., Any]) -> None:
     _add_table(predict)
 
 
-def _add_queries(command: Callable[[str, str], Any]) -> None:
+def _add_queries(command: Callable[..., Any]) -> None:
     score = command("score", "the log density of each row of data")
     _add_data(score, "the model's")
     score.add_argument("--mean", action="store_true", help="print only the weighted mean")
@@ -180,18 +184,23 @@ def _add_queries(command: Callable[[str, str], Any]) -> None:
     _add_energy(add, "add the free energy of the box against the rest")
     _add_table(probability)
 
-    grid = command("grid", "a marginal density or free energy on a regular grid")
+    grid = command("grid", "a marginal density or free energy on a grid")
     add = grid.add_argument
     _add_surface(add)
     add("--format", type=str.lower, choices=("csv", "plumed"), default="csv")
     add("--name", metavar="NAME", help="of the column of values, such as ext.bias")
     _add_table(grid)
 
-    plot = command("plot", "draw a corner plot")
+    plot = command("plot", "draw a corner plot of one density or several", model=False)
     add = plot.add_argument
+    add("models", nargs="+", metavar="MODEL", help="the first sets the columns")
     add("-o", "--output", required=True, metavar="FILE", help="such as corner.png or corner.pdf")
     _add_surface(add)
-    add("--ceiling", type=_POSITIVE, metavar="F", help="highest free energy (default: 15 kT)")
+    add("--ceiling", type=_POSITIVE, metavar="F", help="highest free energy (default: 5 to 15 kT)")
+    add("--levels", type=_shares, metavar="P,Q", help="the contours' masses (default: 0.68,0.95)")
+    add("--log", action="append", default=[], metavar="A,B", help="logarithmic axes")
+    add("--labels", nargs="+", metavar="TEXT", help="for the legend (default: the files' names)")
+    add("--latex", action="append", default=[], metavar="A=LATEX", help="axis label; repeatable")
     add = plot.add_argument_group("data beneath").add_argument
     add("--data", nargs="+", default=[], metavar="DATA", help="files with the model's columns")
     _add_rows(add, kt=False)

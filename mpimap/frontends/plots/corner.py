@@ -1,57 +1,42 @@
 """The corner plot: each column's marginal on the diagonal, and each pair's below it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
-from mpimap.arrays import Floats, kish
-from mpimap.frontends.plots.figures import INK, MIDDLE, PALE, label, style
-from mpimap.frontends.surface import Axis, Surface, axes_of
+from mpimap.arrays import Floats
+from mpimap.errors import InputError
+from mpimap.frontends.axis import Axis, Profile, checked
+from mpimap.frontends.plots import panels
+from mpimap.frontends.plots.figures import formula, label, style
+from mpimap.frontends.plots.frame import Frame
+from mpimap.frontends.plots.key import add_colour_bar, add_legend
+from mpimap.frontends.plots.layer import Layer
+from mpimap.frontends.plots.panels import COLOURS
+from mpimap.frontends.plots.rows import Rows
+from mpimap.frontends.surface import check_size
+from mpimap.io.readers.table import listing
 from mpimap.io.source import Bounds
-from mpimap.measures.kinds import Periodic
+from mpimap.queries import arguments
 from mpimap.queries.density import Density
 
-_MOST_DOTS = 3000
-_CEILING = 15  # in kT
-_GREY = "#d4d4d4"
-
-
-@dataclass(frozen=True)
-class Rows:
-    points: Floats  # (columns, count)
-    weights: Floats
-
-    def wrapped(self, density: Density, spans: list[Axis]) -> "Rows":
-        """Angles moved by whole periods, so that they start where the view does."""
-        points = self.points.copy()
-        for k in np.flatnonzero(density.periodic):
-            period = np.ptp(np.array(density.bounds[k]))
-            points[k] = Periodic(spans[k].low, spans[k].low + period).wrap(points[k])
-        return replace(self, points=points)
-
-    def dots(self) -> Floats:
-        """Rows kept with a chance in proportion to their weight."""
-        chances = self.weights * min(kish(self.weights), _MOST_DOTS) / self.weights.sum()
-        return self.points[:, np.random.default_rng(0).random(len(chances)) < chances]
-
-    def histogram(self, k: int, axis: Axis) -> tuple[Floats, Floats]:
-        """Rows outside the view still count towards the total."""
-        count = int(np.clip(3 * kish(self.weights) ** (1 / 3), 10, 60))
-        edges = np.linspace(axis.low, axis.high, count + 1)
-        sums = np.histogram(self.points[k], edges, weights=self.weights)[0]
-        return sums / self.weights.sum() / np.diff(edges), edges
+LEVELS = (0.68, 0.95)
+_MOST_COLUMNS = 32  # whose picture is 9,000 pixels wide
+# In kT. On a shorter scale, ripples that are nothing beside kT would look like basins.
+_LEAST_TOP, _MOST_TOP = 5, 15
 
 
 def corner(
-    density: Density,
+    density: Density | Sequence[Density],
     *,
+    labels: Sequence[str] | None = None,
+    levels: Any = LEVELS,
+    log: Any = (),
+    latex: Mapping[Any, str] | None = None,
     rows: Rows | None = None,
     confidence: float | None = None,
     kt: float | None = None,
@@ -59,145 +44,161 @@ def corner(
     ranges: Mapping[str, Bounds] | None = None,
     points: int | None = None,
 ) -> Figure:
-    """With a `kt`, it shows free energies up to `ceiling`; with a `confidence`, bands."""
+    """Of one density, or of several that `labels` name in a legend. The first sets the columns.
+
+    Contours enclose the masses in `levels`. With a `kt`, it shows free energies up to `ceiling`;
+    with a `confidence`, bands.
+    """
+    densities = _densities(density)
+    legend, names = _legend_names(labels, len(densities)), densities[0].columns
+    masses = np.unique(arguments.shares(levels, "each level"))[::-1]
+    if not len(masses):
+        raise InputError("a plot needs at least one level")
+    if len(names) > _MOST_COLUMNS:
+        raise InputError(
+            f"the plot has {len(names)} columns, and the limit is {_MOST_COLUMNS}: choose some of them"
+        )
+    check_size(points or 1, min(len(names), 2))
+    layers = [Layer(part, points, tails=bool(kt)) for part in _parts(densities, legend)]
     # A rare state far from the rest is what a free energy is drawn for.
-    spans = axes_of(density, ranges or {}, np.inf if kt else 1.0)
-    spans = [replace(span, periodic=False) for span in spans]  # a picture has both of its edges
-    d, points = len(spans), points or 100
-    rows = rows and rows.wrapped(density, spans)
-    dots = rows.dots() if rows else None
-    pairs = {
-        (i, j): _pair(density.marginal([j, i]), [spans[j], spans[i]], points, kt)
-        for j, i in combinations(range(d), 2)
-    }
-    top = ceiling or (_CEILING * kt if kt else np.inf)
+    core, logs = None if kt else max(masses[0], *LEVELS), _named(names, log)
+    sides = ranges or {}
+    axes = [_shared_axis(layers, name, sides.get(name), name in logs, core) for name in names]
+    rows = rows and _beneath(rows, layers[0], axes)
+    height = _energy(kt) if kt else None
+    landscapes = kt and len(layers) == 1
     with style():
-        side = 1.5 + max(1.5 * d, 2.6)
-        figure = Figure(figsize=(side, side if d > 1 else 0.7 * side))
-        grid = figure.add_gridspec(d, d, wspace=0.07, hspace=0.07)
-        panels = {(i, j): figure.add_subplot(grid[i, j]) for i in range(d) for j in range(i + 1)}
-        for k, span in enumerate(spans):
-            line = Surface.of_logs(density.marginal([k]), [span], 3 * points, confidence)
-            histogram = rows.histogram(k, span) if rows else None
-            _diagonal(panels[k, k], line.converted(kt), histogram, kt)
-            panels[k, k].set_ylim(0, min(1.06 * panels[k, k].dataLim.y1, top) or None)
-        if kt and pairs:
-            highest = max(energy.values.max() for energy, _ in pairs.values())
-            levels = MaxNLocator(12).tick_values(0, ceiling or min(highest, top) or top)
-            spare = figure.add_subplot(grid[0, -1], frame_on=False, xticks=[], yticks=[])
-            filled = [_landscape(panels[at], pair[0], levels) for at, pair in pairs.items()]
-            place = spare.inset_axes((0.1, 0.25, 0.85, 0.06))
-            figure.colorbar(filled[0], place, orientation="horizontal", label=_energy(kt))
-        for (i, j), (surface, heights) in pairs.items():
-            if heights is not None:
-                _contours(panels[i, j], surface, heights)
-            if dots is not None:
-                _scatter(panels[i, j], dots[j], dots[i])
-        for (i, j), axes in panels.items():
-            _frame(axes, spans, i, j, kt)
-        figure.align_labels()
-        _legend(figure, d, rows is not None, confidence, kt)
-    return figure
+        texts = _texts(densities, latex or {})
+        frame = Frame(axes, texts, height or (_density(axes[0]) if len(axes) == 1 else None))
+        _draw_diagonal(frame, layers, rows, confidence, kt, ceiling)
+        if kt and landscapes:
+            _draw_landscapes(frame, layers[0], masses, kt, ceiling)
+        else:
+            _draw_contours(frame, layers, masses)
+        if rows:
+            dots = rows.dots()
+            for j, i in combinations(range(len(axes)), 2):
+                panels.draw_dots(frame.panels[i, j], dots[j], dots[i])
+        drawn = masses[:0] if landscapes or len(axes) == 1 else masses
+        add_legend(frame, legend, drawn, confidence, rows is not None)
+        return frame.finished()
 
 
-def _pair(
-    pair: Density, spans: list[Axis], points: int, kt: float | None
-) -> tuple[Surface, Floats | None]:
-    """The free energy; or the log density, with the heights of its contours."""
-    logs = Surface.of_logs(pair, spans, points)
-    return (logs.converted(kt), None) if kt else (logs, pair.levels([0.95, 0.68]))
+def _densities(given: Any) -> list[Density]:
+    densities = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(density, Density) for density in densities):
+        raise InputError("a plot needs a Density, such as a fit's density_, or a list of them")
+    if not 0 < len(densities) <= len(COLOURS):
+        raise InputError(f"a plot shows 1 to {len(COLOURS)} densities, not {len(densities)}")
+    return densities
+
+
+def _legend_names(labels: Sequence[str] | None, count: int) -> list[str]:
+    if labels is None:
+        return [f"density {k + 1}" for k in range(count)] if count > 1 else []
+    names = [labels] if isinstance(labels, str) else list(map(str, labels))
+    if len(names) != count:
+        raise InputError(f"give one label for each density: {count}, not {len(names)}")
+    return names
+
+
+def _named(names: Sequence[str], keys: Any) -> list[str]:
+    return [names[place] for place in arguments.places(names, keys)]
+
+
+def _parts(densities: list[Density], legend: list[str]) -> list[Density]:
+    """Each density's marginal on the columns that it shares with the first."""
+    parts, names = densities[:1], densities[0].columns
+    for density, called in zip(densities[1:], legend[1:], strict=True):
+        if not (shared := [name for name in names if name in density.columns]):
+            raise InputError(f"{called} has none of the columns {listing(names)}")
+        parts.append(density.marginal(shared))
+    return parts
+
+
+def _shared_axis(
+    layers: list[Layer], name: str, sides: Bounds | None, log: bool, core: float | None
+) -> Axis:
+    """It holds each density's own axis, or is one period. A picture has both of its edges."""
+    profiles = [layer.profiles[name] for layer in layers if name in layer.profiles]
+    profiles = [profile for profile in profiles if profile.periodic][:1] or profiles
+    own = [profile.axis(sides, log, core) for profile in profiles]
+    low, high = min(axis.low for axis in own), max(axis.high for axis in own)
+    return checked(Axis(name, low, high, False, log))
+
+
+def _beneath(rows: Rows, layer: Layer, axes: list[Axis]) -> Rows:
+    if len(rows.points) != len(axes):
+        raise InputError(f"the rows have {len(rows.points)} columns, and the plot has {len(axes)}")
+    moved = map(Profile.moved, layer.profiles.values(), axes, rows.points)
+    return replace(rows, points=np.array(list(moved)))
+
+
+def _texts(densities: list[Density], latex: Mapping[Any, str]) -> dict[str, str]:
+    """For each column, the first label that can be drawn, or else its name."""
+    texts = dict(
+        zip(_named(densities[0].columns, latex), map(formula, latex.values()), strict=True)
+    )
+    for density in densities:
+        for name, text in zip(density.columns, density.labels, strict=True):
+            texts[name] = texts.get(name) or formula(text)
+    return {name: text or label(name) for name, text in texts.items()}
 
 
 def _energy(kt: float) -> str:
     return "free energy / kT" if kt == 1 else f"free energy (kT = {kt:.4g})"
 
 
-def _diagonal(
-    axes: Any, line: Surface, histogram: tuple[Floats, Floats] | None, kt: float | None
+def _density(axis: Axis) -> str:
+    return "density of the logarithm" if axis.log else "density"
+
+
+def _top(highest: float, kt: float, ceiling: float | None) -> float:
+    return ceiling or float(np.clip(highest, _LEAST_TOP * kt, _MOST_TOP * kt))
+
+
+def _draw_diagonal(
+    frame: Frame,
+    layers: list[Layer],
+    rows: Rows | None,
+    confidence: float | None,
+    kt: float | None,
+    ceiling: float | None,
 ) -> None:
-    (x,) = line.nodes
-    if histogram and kt:
-        heights, edges = histogram
-        # On the curve's own scale, whose zero is the highest density in view.
-        peak = heights.sum() * (edges[1] - edges[0]) / np.trapezoid(np.exp(-line.values / kt), x)
-        seen = heights > 0
-        middles = (edges[1:] + edges[:-1])[seen] / 2
-        axes.plot(middles, kt * np.log(peak / heights[seen]), ".", color="0.35", ms=2.5, zorder=3)
-    elif histogram:
-        axes.stairs(*histogram, fill=True, color=_GREY)
-    if line.band:
-        axes.fill_between(x, *line.band, color=MIDDLE, alpha=0.45, linewidth=0)
-    axes.plot(x, line.values, color=INK, linewidth=1.2)
+    for k, axis in enumerate(frame.axes):
+        panel = frame.panels[k, k]
+        for layer, colour in zip(layers, COLOURS, strict=False):
+            if layer.reaches(axis):
+                curve = layer.curve(axis, confidence).converted(kt)
+                panels.draw_curve(panel, curve, colour)
+                if rows and layer is layers[0]:
+                    panels.draw_histogram(panel, *rows.histogram(k, axis), curve, kt)
+    diagonal = [frame.panels[k, k] for k in range(len(frame.axes))]
+    tops = [1.08 * panel.dataLim.y1 for panel in diagonal]
+    for panel, top in zip(diagonal, tops, strict=True):
+        if kt:  # one scale for all, with room beneath a curve that is flat
+            panel.set_ylim(np.array([-0.03, 1]) * _top(max(tops), kt, ceiling))
+        else:
+            panel.set_ylim(0, top if top > 0 else 1)
 
 
-def _contours(axes: Any, logs: Surface, heights: Floats) -> None:
-    """The contours of the logarithm are the same, and bend less between the nodes."""
-    levels, values = np.log(heights), logs.values.T
-    levels[1] = max(levels[1], levels[0] + 1e-9)  # on a plateau they coincide
-    top = max(values.max(), levels[1]) + 1
-    axes.contourf(*logs.nodes, values, [*levels, top], colors=[PALE, MIDDLE], alpha=0.75)
-    axes.contour(*logs.nodes, values, levels, colors=INK, linewidths=0.8, linestyles="-", zorder=3)
+def _draw_contours(frame: Frame, layers: list[Layer], masses: Floats) -> None:
+    for j, i in combinations(range(len(frame.axes)), 2):
+        axes = [frame.axes[j], frame.axes[i]]
+        for layer, colour in zip(layers, COLOURS, strict=False):
+            if layer.reaches(*axes):
+                logs, heights = layer.pair(axes, masses)
+                panels.draw_contours(frame.panels[i, j], logs, heights, colour, len(layers) == 1)
 
 
-def _landscape(axes: Any, energy: Surface, levels: Any) -> Any:
-    axes.contour(*energy.nodes, energy.values.T, levels, colors="white", linewidths=0.25)
-    return axes.contourf(*energy.nodes, energy.values.T, levels, cmap="viridis")
-
-
-def _scatter(axes: Any, x: Floats, y: Floats) -> None:
-    area = np.clip(1200 / max(len(x), 1), 0.7, 5)
-    axes.scatter(x, y, area, "black", alpha=0.4, linewidths=0, zorder=2, rasterized=True)
-
-
-def _frame(axes: Any, spans: list[Axis], i: int, j: int, kt: float | None) -> None:
-    """Labels stand on the outer panels only."""
-    d = len(spans)
-    axes.set_xlim(spans[j].low, spans[j].high)
-    for ruler in (axes.xaxis, axes.yaxis):
-        ruler.set_major_locator(
-            MaxNLocator(5 if d < 3 else 4, steps=[1, 2, 2.5, 5, 10], prune="both")
-        )
-    if i == j:
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], prune="upper"))
-    axes.tick_params(direction="in", top=i != j, right=i != j, length=3)
-    axes.tick_params(labelbottom=i == d - 1, labelleft=j == 0)
-    if i == d - 1:
-        _name(axes.xaxis, spans[j].name)
-        axes.tick_params("x", labelrotation=45 if d > 2 else 0)
-    if i != j:
-        axes.set_ylim(spans[i].low, spans[i].high)
-        if j == 0:
-            _name(axes.yaxis, spans[i].name)
-    elif d == 1 or (kt and i == 0):
-        axes.set_ylabel(_energy(kt) if kt else "density")
-    elif kt:
-        axes.tick_params(left=False, right=True, labelright=True)
-    else:
-        axes.set_yticks([])
-    axes.xaxis.offsetText.set_visible(False)
-    axes.yaxis.offsetText.set_visible(i == j == 0)
-
-
-def _name(ruler: Any, name: str) -> None:
-    """The ticks' common factor and offset go under the name, since panels leave them no room."""
-    formatter = ruler.get_major_formatter()
-    formatter.set_locs(ruler.get_majorticklocs())
-    scale = formatter.get_offset()
-    times = "× " if scale[:1].isdigit() else ""
-    ruler.set_label_text(label(name) + (f"\n({times}{scale})" if scale else ""))
-
-
-def _legend(figure: Figure, d: int, rows: bool, confidence: float | None, kt: float | None) -> None:
-    handles: list[Any] = []
-    if d > 1 and not kt:
-        for colour, mass in ((MIDDLE, 68), (PALE, 95)):
-            handles.append(Patch(fc=(colour, 0.75), ec=INK, lw=0.8, label=f"{mass}% of the mass"))
-    if confidence:
-        name = f"{100 * confidence:g}% confidence band"
-        handles.append(Patch(fc=(MIDDLE, 0.45), lw=0, label=name))
-    if rows:
-        handles.append(Line2D([], [], ls="", marker=".", ms=4, color="0.35", label="data"))
-    if handles and d == 1:
-        figure.legend(handles=handles, loc="lower right", bbox_to_anchor=(0.92, 0.87), ncols=2)
-    elif handles:
-        figure.legend(handles=handles, loc="upper right", bbox_to_anchor=(0.9, 0.88), fontsize=8)
+def _draw_landscapes(
+    frame: Frame, layer: Layer, masses: Floats, kt: float, ceiling: float | None
+) -> None:
+    energies = {
+        (i, j): layer.pair([frame.axes[j], frame.axes[i]], masses)[0].converted(kt)
+        for j, i in combinations(range(len(frame.axes)), 2)
+    }
+    if energies:
+        top = _top(max(energy.values.max() for energy in energies.values()), kt, ceiling)
+        filled = [panels.draw_landscape(frame.panels[at], e, top) for at, e in energies.items()]
+        add_colour_bar(frame, filled[0], _energy(kt))

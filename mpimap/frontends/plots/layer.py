@@ -1,0 +1,82 @@
+"""What one density puts into a corner plot: curves, surfaces and the heights of contours."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.interpolate import RegularGridInterpolator
+
+from mpimap.arrays import Floats
+from mpimap.frontends.axis import Axis, Profile, Ruler
+from mpimap.frontends.surface import Surface
+from mpimap.queries.density import Density
+from mpimap.queries.integration.replicates import quantiles
+from mpimap.queries.integration.sketch import LogDensity
+
+_NODES = 60  # even ones along a surface's axis, at first
+_FINENESS = (1, 2, 4, 8, 16)  # times that
+_CURVE_FINENESS = 5
+_NODE_TOLERANCE = 0.003
+_LOG_TOLERANCE = 0.01  # between a surface's nodes, at the median draw
+_PLATEAU = 0.05  # of the log density
+_DRAWS, _TRIAL_DRAWS = 2**13, 256  # for the contours' heights; to check the nodes
+
+
+class Layer:
+    def __init__(self, density: Density, points: int | None, tails: bool) -> None:
+        """`points` fixes the number of even nodes. `tails` asks for marginals that hold far out."""
+        self.density, self._points, self._tails = density, points, tails
+        self._sketch = density.sketch()
+        self.profiles = {name: Profile(density, self._sketch, name) for name in density.columns}
+        self._rulers: dict[Axis, Ruler] = {}
+        self._placed: dict[tuple[Axis, int], Floats] = {}
+
+    def reaches(self, *axes: Axis) -> bool:
+        """Whether it has these columns, and its bounds leave some of each axis."""
+        cut = [self.profiles[axis.name].cut(axis) for axis in axes if axis.name in self.profiles]
+        return sum(axis.low < axis.high for axis in cut) == len(axes)
+
+    def _nodes(self, axis: Axis, fineness: int) -> Floats:
+        if (axis, fineness) not in self._placed:
+            profile, count = self.profiles[axis.name], fineness * (self._points or _NODES)
+            ruler = self._rulers.setdefault(axis, Ruler(profile, profile.cut(axis)))
+            tolerance = _NODE_TOLERANCE / fineness**2
+            self._placed[axis, fineness] = ruler.nodes(count, fineness * _NODES, tolerance)
+        return self._placed[axis, fineness]
+
+    def _places(self, axes: Sequence[Axis]) -> list[int]:
+        return [self.density.columns.index(axis.name) for axis in axes]
+
+    def _marginal(self, axes: Sequence[Axis]) -> LogDensity:
+        places = self._places(axes)
+        return (
+            self.density.marginal(places).logpdf if self._tails else self._sketch.marginal(places)
+        )
+
+    def curve(self, axis: Axis, confidence: float | None) -> Surface:
+        """Of the log density."""
+        logs = Surface.of_logs(self._marginal([axis]), [axis], [self._nodes(axis, _CURVE_FINENESS)])
+        return logs.banded(self.density.marginal([axis.name]), confidence) if confidence else logs
+
+    def pair(self, axes: Sequence[Axis], masses: Floats) -> tuple[Surface, Floats]:
+        """The log density, and the heights above which these masses lie, in view or not."""
+        draws, weights = (
+            self._sketch.points[self._places(axes), :_DRAWS],
+            self._sketch.weights[:_DRAWS],
+        )
+        logpdf = self._marginal(axes)
+        logs = logpdf(draws.T) + sum(map(Axis.log_stretch, axes, draws))
+        heights = quantiles(logs, weights / weights.sum(), 1 - masses)
+        trial = [
+            axis.places(self.profiles[axis.name].moved(axis, values[:_TRIAL_DRAWS]))
+            for axis, values in zip(axes, draws, strict=True)
+        ]
+        # A thin ridge needs close nodes, which neither column's marginal can tell.
+        for fineness in _FINENESS[: 1 if self._points else None]:
+            surface = Surface.of_logs(logpdf, axes, [self._nodes(axis, fineness) for axis in axes])
+            between = RegularGridInterpolator(surface.places, surface.values, bounds_error=False)
+            errors = np.abs(between(np.transpose(trial)) - logs[:_TRIAL_DRAWS])
+            if np.sum(errors > _LOG_TOLERANCE) <= np.sum(errors <= _LOG_TOLERANCE):
+                break
+        # On a plateau, a contour would follow ripples that mean nothing, so it takes in all of it.
+        floor = min(logs.min(), surface.values.min())
+        return surface, np.where(heights < floor + _PLATEAU, floor, heights)
