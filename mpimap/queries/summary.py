@@ -62,7 +62,7 @@ def facts_of(law: Laws) -> Facts:
     )
 
 
-def _rounded(value: float, scale: float) -> str:
+def rounded(value: float, scale: float) -> str:
     """To the second significant digit of `scale`."""
     place = int(f"{scale:.1e}".partition("e")[2]) - 1
     value = round(value, -place) + 0.0
@@ -77,9 +77,9 @@ def _cells(facts: Facts) -> list[str]:
     sides = [(facts["lower_68"], facts["upper_68"]), (facts["lower_95"], facts["upper_95"])]
     gaps = [abs(side - facts["median"]) for side in sides[0] if side is not None]
     scale = min(facts["sd"], max(gaps, default=math.inf))
-    cells = [_rounded(value, scale) for value in (facts["mean"], facts["sd"], facts["median"])]
+    cells = [rounded(value, scale) for value in (facts["mean"], facts["sd"], facts["median"])]
     for pair in sides:
-        low, high = (None if side is None else _rounded(side, scale) for side in pair)
+        low, high = (None if side is None else rounded(side, scale) for side in pair)
         one_sided = f"> {low}" if low else f"< {high}" if high else "no limit"
         cells.append(f"[{low}, {high}]" if low and high else one_sided)
     return cells
@@ -98,7 +98,7 @@ def _escaped(text: str) -> str:
     return "".join(_ESCAPES.get(sign, sign) for sign in " ".join(text.split()))
 
 
-def _formula(cell: str) -> str:
+def in_latex(cell: str) -> str:
     if cell == "no limit":
         return "---"
     return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", cell) + "$"
@@ -121,7 +121,7 @@ class Summary(dict[str, Facts]):
         rows = [[_escaped(head) for head in ("column", *_HEADS)]]
         for name, facts in self.items():
             title = f"${label}$" if (label := self._labels.get(name)) else _escaped(name)
-            rows.append([title, *map(_formula, _cells(facts))])
+            rows.append([title, *map(in_latex, _cells(facts))])
         head, *body = (" & ".join(row) + r" \\" for row in rows)
         lines = [r"\begin{tabular}{lrrrrr}", r"\hline", head, r"\hline", *body, r"\hline"]
         return "\n".join([*lines, r"\end{tabular}"])
@@ -135,5 +135,5 @@ def spreads(model: Model) -> str:
     rows = [["column", *_HEADS[:2]]]
     for column, values in zip(view.columns, points, strict=True):
         mean, sd = _mean_and_sd(column, values, weights)
-        rows.append([column.name, _rounded(mean, sd), _rounded(sd, sd)])
+        rows.append([column.name, rounded(mean, sd), rounded(sd, sd)])
     return _aligned(rows)

@@ -14,6 +14,8 @@ import mpimap
 pytest.importorskip("matplotlib")
 from matplotlib.path import Path as Outline  # noqa: E402
 
+from mpimap.frontends.plots.titles import limits_text  # noqa: E402
+
 
 def normal(mean=(0, 0), correlation=0.0):
     return models.mixed([1], [mean], [[[1, correlation], [correlation, 1]]])
@@ -92,6 +94,21 @@ def test_a_label_that_cannot_be_drawn_gives_way_to_the_name(bad):
     figure = mpimap.corner(labelled(normal(), [r"\Omega_{\rm m}", bad]), points=10)
     assert (figure.axes[1].get_xlabel(), figure.axes[1].get_ylabel()) == (r"$\Omega_{\rm m}$", "b")
     figure.savefig(io.BytesIO(), format="raw", dpi=20)
+
+
+def test_titles_give_limits():
+    narrow = models.mixed([1], [[3, 2e-9]], [np.diag([0.0141, 3.2e-10]) ** 2])
+    first, _, last = mpimap.corner([normal(), narrow], titles=True, points=10).axes
+    assert first.texts[0].get_text() in (r"a $= 0.00 \pm 0.99$", r"a $= 0.00 \pm 1.00$")
+    assert first.get_title() == r"a $= 3.000 \pm 0.014$"
+    assert last.get_title() == r"b $= 2.00 \times 10^{-9} \pm 3.2 \times 10^{-10}$"
+    piled, _, level = mpimap.corner(models.exponentials([8, 0.01]), titles=True, points=10).axes
+    assert (piled.get_title(), level.get_title()) == ("x0 $< 0.37$ (95%)", "x1 has no limit")
+
+
+def test_limits_across_a_seam():
+    facts = {"median": 355.0, "lower_68": 340.0, "upper_68": 15.0}
+    assert limits_text(facts, 360) == "$= {355}^{+20}_{-15}$"
 
 
 def test_a_flat_surface_looks_flat():

@@ -198,6 +198,7 @@ def _add_queries(command: Callable[..., Any]) -> None:
     _add_surface(add)
     add("--ceiling", type=_POSITIVE, metavar="F", help="highest free energy (default: 5 to 15 kT)")
     add("--levels", type=_shares, metavar="P,Q", help="the contours' masses (default: 0.68,0.95)")
+    add("--titles", action="store_true", help="write each column's limits above its panel")
     add("--log", action="append", default=[], metavar="A,B", help="logarithmic axes")
     add("--labels", nargs="+", metavar="TEXT", help="for the legend (default: the files' names)")
     add("--latex", action="append", default=[], metavar="A=LATEX", help="axis label; repeatable")

@@ -18,6 +18,7 @@ from mpimap.frontends.plots.key import add_colour_bar, add_legend
 from mpimap.frontends.plots.layer import Layer
 from mpimap.frontends.plots.panels import COLOURS
 from mpimap.frontends.plots.rows import Rows
+from mpimap.frontends.plots.titles import add_titles
 from mpimap.frontends.surface import check_size
 from mpimap.io.readers.table import listing
 from mpimap.io.source import Bounds
@@ -35,6 +36,7 @@ def corner(
     *,
     labels: Sequence[str] | None = None,
     levels: Any = LEVELS,
+    titles: bool = False,
     log: Any = (),
     latex: Mapping[Any, str] | None = None,
     rows: Rows | None = None,
@@ -56,7 +58,7 @@ def corner(
         raise InputError("a plot needs at least one level")
     if len(names) > _MOST_COLUMNS:
         raise InputError(
-            f"the plot has {len(names)} columns, and the limit is {_MOST_COLUMNS}: choose some of them"
+            f"the plot has {len(names)} columns, and the limit is {_MOST_COLUMNS}: choose some"
         )
     check_size(points or 1, min(len(names), 2))
     layers = [Layer(part, points, tails=bool(kt)) for part in _parts(densities, legend)]
@@ -79,6 +81,8 @@ def corner(
             dots = rows.dots()
             for j, i in combinations(range(len(axes)), 2):
                 panels.draw_dots(frame.panels[i, j], dots[j], dots[i])
+        if titles:
+            add_titles(frame, [layer.density for layer in layers])
         drawn = masses[:0] if landscapes or len(axes) == 1 else masses
         add_legend(frame, legend, drawn, confidence, rows is not None)
         return frame.finished()

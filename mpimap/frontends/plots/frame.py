@@ -43,7 +43,7 @@ class Frame:
 
     def __init__(self, axes: Sequence[Axis], texts: Mapping[str, str], height: str | None) -> None:
         """`texts` names each column. `height` names the diagonal's scale, if that is shown."""
-        self.axes, self._texts, d = axes, texts, len(axes)
+        self.axes, self.texts, d = axes, texts, len(axes)
         side = max(1.4 * d + 0.4, 3.8)
         self.figure = Figure(figsize=(side, side if d > 1 else 0.7 * side))
         self.figure.subplots_adjust(0, 0, 1, 1, _GAP, _GAP)
@@ -89,7 +89,7 @@ class Frame:
         ruler.set_minor_formatter(NullFormatter())
         ruler.offsetText.set_visible(False)
         if named:
-            self._name(ruler, self._texts[axis.name])
+            self._name(ruler, self.texts[axis.name])
         else:
             ruler.set_label_coords(0, 0)  # or Matplotlib would seek a place for the empty label
 
@@ -121,7 +121,9 @@ class Frame:
         self._align([self.panels[last, k].xaxis for k in range(last + 1)], across=True)
         self._align([self.panels[k, 0].yaxis for k in range(last + 1)], across=False)
         outer = [own for (i, j), own in self.panels.items() if j in (0, i) or i == last]
-        boxes = [artist.get_tightbbox(self._gauge) for artist in (*outer, *figure.legends)]
+        boxes: list[Any] = [
+            artist.get_tightbbox(self._gauge) for artist in (*outer, *figure.legends)
+        ]
         whole = Bbox.union(boxes).transformed(figure.dpi_scale_trans.inverted()).padded(_MARGIN)
         corners = (np.array([(0, 0), figure.get_size_inches()]) - whole.p0) / whole.size
         figure.set_size_inches(*whole.size)

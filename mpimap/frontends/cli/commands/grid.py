@@ -18,7 +18,7 @@ from mpimap.queries.density import load
 
 _POINTS = {1: 200, 2: 100}  # along each axis, by the number of axes; 40 for more
 _BLOCK_ROWS = 2**16
-_MOST_REFINED = 2**20  # nodes of a grid that is made finer unasked
+_MOST_REFINED = 2**18  # nodes of a grid that is made finer unasked
 
 
 def _nodes(

@@ -70,6 +70,7 @@ def run(options: Namespace) -> None:
         [part, *(_overlaid(path, model, part) for path in options.models[1:])],
         labels=options.labels or _file_labels(options.models),
         levels=options.levels or LEVELS,
+        titles=options.titles,
         log={_shown(key, model, part, "--log") for text in options.log for key in names_in(text)},
         latex=dict(_latex(text, model, part) for text in options.latex),
         ranges=named_intervals(options.range, model, part, "--range"),
