@@ -74,9 +74,10 @@ class Settings:
         given = self.level or self.alpha or self.beta
         return bool(given or self.on_every_axis or self.method == "linear")
 
-    def method_on(self, exact: bool) -> str:
-        """For terms with priors of their own. The iteration would fit a sampled rule's noise."""
-        return self.method if self.method != "auto" else "sparse" if exact else "opticom"
+    @property
+    def chosen_method(self) -> str:
+        """Terms with their own priors combine so well that the iteration would add only cost."""
+        return self.method if self.method != "auto" else "sparse" if self.one_prior else "opticom"
 
     def _require_integer(self, name: str, least: int) -> None:
         value = getattr(self, name)

@@ -14,7 +14,7 @@ from mpimap.errors import ConvergenceError, InputError, SteepnessError
 from mpimap.fit.checkpoints import Loads, checkpointing
 from mpimap.fit.evidence import summarise
 from mpimap.fit.plan import Plan, make_plan
-from mpimap.fit.problem import finish, method_of, problems, refuse_exploited, whole_loads
+from mpimap.fit.problem import finish, problems, refuse_exploited, whole_loads
 from mpimap.grids.prior import Prior
 from mpimap.io.atomic import PathLike
 from mpimap.io.source import Source
@@ -50,7 +50,7 @@ def fit(
             )
         loads, tally = binned.values, binned.tally
         rows = tally.prior_rows(source)
-        method = method_of(plan, settings)
+        method = settings.chosen_method
         memos = saved.memo("components"), saved.memo("progress")
         curable = SteepnessError if settings.one_prior else ConvergenceError
         for problem in problems(plan, loads, rows, settings, solver, journal, pool):

@@ -41,11 +41,6 @@ from mpimap.solve.schemes import Additive, OnePrior, Scheme
 _FEWEST_POINTS, _FEWEST_FOR_A_GIVEN_PRIOR = 2**12, 2**17
 
 
-def method_of(plan: Plan, settings: Settings) -> str:
-    exact = isinstance(plan.bases.final, UniformOnCube)
-    return settings.method_on(exact or not isinstance(plan.tuned, Additive))
-
-
 def problems(
     plan: Plan,
     loads: Floats,
@@ -60,7 +55,8 @@ def problems(
     Those have more points and, if the prior is ours to choose, a stronger one.
     """
     tolerance = TIGHT
-    if settings.method == "auto" and not settings.alpha and plan.sample:
+    statistical = settings.method == "auto" or not settings.one_prior
+    if statistical and not settings.alpha and plan.sample:
         tolerance = statistical_tolerance(plan.sample.fitting_rows)
     for quadrature, points, caution in _quadratures(plan, prior_rows, settings, journal, pool):
         scheme = _scheme(plan, prior_rows, settings, points, caution)

@@ -52,11 +52,6 @@ class Search:
     solver: str
     pool: Pool
 
-    def _method(self, exact: bool) -> str:
-        """The fit's own, unless that takes only the grids from here."""
-        own = replace(self.settings, method="auto") if self.settings.one_prior else self.settings
-        return own.method_on(exact)
-
     def _prior(self, strength: float, beta: float) -> Prior:
         usual = Prior.of(1, 1, 1, self.ends, BASES[self.settings.basis_degree])
         return replace(usual, strength=strength, beta=beta)
@@ -82,7 +77,9 @@ class Search:
 
         return self.pool.map(tune, firsts, [len(term.axes) for term in firsts])
 
-    def _judged(self, scheme: Additive, loads: FoldLoads, trials: Trials, method: str) -> Found:
+    def _judged(self, scheme: Additive, loads: FoldLoads, trials: Trials) -> Found:
+        # Under one prior, only the grids are taken from here.
+        method = "opticom" if self.settings.one_prior else self.settings.chosen_method
         solutions, gains = [], []
         for number in range(len(trials.folds)):
             solution = trials.solution(number, scheme, method, self.pool)
@@ -101,10 +98,9 @@ class Search:
         kept = {term.axes: term for term in earlier if covers(own.budget.finest, term.level)}
         fresh = own._tuned([first for first in firsts if first.axes not in kept], trials)
         scheme = Additive([*kept.values(), *fresh])
-        method = self._method(exact=True)
         for mesh, caution in cautious_meshes(scheme.levels, self.settings.memory):
             try:
-                return self._judged(scheme.scaled(caution), loads, trials.under(mesh), method)
+                return self._judged(scheme.scaled(caution), loads, trials.under(mesh))
             except ConvergenceError as error:
                 failure = error
         raise failure
@@ -135,7 +131,7 @@ class Search:
         if not terms:
             return nothing
         try:
-            found = self._judged(Additive(terms), loads, trials, self._method(exact=False))
+            found = self._judged(Additive(terms), loads, trials)
         except ConvergenceError:
             return nothing
         return found if found.gain > 0 else nothing

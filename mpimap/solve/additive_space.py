@@ -21,6 +21,9 @@ from mpimap.solve.sum_space import SumSpace
 class AdditiveSpace(SumSpace):
     """Its coordinates are the grids' own coefficients, end to end. The rule must carry them so."""
 
+    # Exact steps would go on moving what grids share from one to another, which changes no density.
+    urgency = 0.0
+
     def __init__(
         self, priors: Mapping[Level, Prior], load: Floats, rule: Rule, solver: str, pool: Pool
     ) -> None:

@@ -30,6 +30,7 @@ class SumSpace(ABC):
     """
 
     load: Floats
+    urgency = 0.5  # of conjugate gradients
 
     def __init__(self, priors: Mapping[Level, Prior], rule: Rule, solver: str, pool: Pool) -> None:
         self.priors, self.pool, self._solver = priors, pool, solver
@@ -111,7 +112,9 @@ class SumSpace(ABC):
         ):
             return step
         solves = self._component_solves(at.masses)
-        done = conjugate_gradients(hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS)
+        done = conjugate_gradients(
+            hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS, self.urgency
+        )
         # A step cut short promises too little, and could pass for convergence.
         if not done and -gradient @ step < 1e-4:
             raise ConvergenceError("conjugate gradients did not converge; try a larger alpha")
