@@ -46,10 +46,11 @@ def test_contours_of_far_modes_and_thin_ridges_hold_their_mass(density):
     assert shares == pytest.approx([0.99, 0.9, 0.5], abs=0.025)
 
 
-def test_only_regions_too_small_to_see_get_a_dot():
-    (dots,) = mpimap.corner(models.far_modes()).axes[1].lines
+@pytest.mark.parametrize("kt", [None, 1])
+def test_only_regions_too_small_to_see_get_a_dot(kt):
+    (dots,) = mpimap.corner(models.far_modes(), kt=kt).axes[1].lines
     assert dots.get_xydata() == pytest.approx(np.array([[-500, -500], [500, 500]]), abs=0.2)
-    assert not mpimap.corner(normal()).axes[1].lines
+    assert not mpimap.corner(normal(), kt=kt).axes[1].lines
 
 
 def test_a_range_does_not_move_the_contours():
@@ -99,11 +100,11 @@ def test_a_label_that_cannot_be_drawn_gives_way_to_the_name(bad):
 def test_titles_give_limits():
     narrow = models.mixed([1], [[3, 2e-9]], [np.diag([0.0141, 3.2e-10]) ** 2])
     first, _, last = mpimap.corner([normal(), narrow], titles=True, points=10).axes
-    assert first.texts[0].get_text() in (r"a $= 0.00 \pm 0.99$", r"a $= 0.00 \pm 1.00$")
-    assert first.get_title() == r"a $= 3.000 \pm 0.014$"
-    assert last.get_title() == r"b $= 2.00 \times 10^{-9} \pm 3.2 \times 10^{-10}$"
+    assert first.texts[0].get_text() in (r"a$= 0.00 \pm 0.99$", r"a$= 0.00 \pm 1.00$")
+    assert first.get_title() == r"a$= 3.000 \pm 0.014$"
+    assert last.get_title() == r"b$= 2.00 \times 10^{-9} \pm 3.2 \times 10^{-10}$"
     piled, _, level = mpimap.corner(models.exponentials([8, 0.01]), titles=True, points=10).axes
-    assert (piled.get_title(), level.get_title()) == ("x0 $< 0.37$ (95%)", "x1 has no limit")
+    assert (piled.get_title(), level.get_title()) == ("x0$< 0.37$ (95%)", "x1 has no limit")
 
 
 def test_limits_across_a_seam():
@@ -118,6 +119,11 @@ def test_a_flat_surface_looks_flat():
     assert [len(path) > 0 for path in pair.collections[-1].get_paths()].count(True) == 1
     filled = mpimap.corner(density).axes[1].collections[0]
     assert enclosed(filled, density.sample(1000, 0)) == [0, 1]
+
+
+def test_the_legend_covers_no_title():
+    figure = mpimap.corner([normal()] * 5, titles=True, points=5)
+    assert not figure.legends[0].get_window_extent().overlaps(figure.axes[2].get_tightbbox())
 
 
 def test_all_that_is_written_lies_within_the_figure():

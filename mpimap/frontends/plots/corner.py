@@ -193,15 +193,17 @@ def _draw_contours(frame: Frame, layers: list[Layer], masses: Floats) -> None:
             if layer.reaches(*axes):
                 logs, heights = layer.pair(axes, masses)
                 panels.draw_contours(frame.panels[i, j], logs, heights, colour, len(layers) == 1)
+                panels.draw_specks(frame.panels[i, j], logs, heights[0], colour)
 
 
 def _draw_landscapes(
     frame: Frame, layer: Layer, masses: Floats, kt: float, ceiling: float | None
 ) -> None:
-    energies = {
-        (i, j): layer.pair([frame.axes[j], frame.axes[i]], masses)[0].converted(kt)
-        for j, i in combinations(range(len(frame.axes)), 2)
-    }
+    energies = {}
+    for j, i in combinations(range(len(frame.axes)), 2):
+        logs, heights = layer.pair([frame.axes[j], frame.axes[i]], masses)
+        panels.draw_specks(frame.panels[i, j], logs, heights[0], panels.DEEPEST)
+        energies[i, j] = logs.converted(kt)
     if energies:
         top = _top(max(energy.values.max() for energy in energies.values()), kt, ceiling)
         filled = [panels.draw_landscape(frame.panels[at], e, top) for at, e in energies.items()]

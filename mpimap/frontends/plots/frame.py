@@ -103,6 +103,15 @@ class Frame:
         room = max(ruler.axes.bbox.size) / max(*ruler.label.get_window_extent(self._gauge).size, 1)
         ruler.label.set_fontsize(_NAME_SIZE * np.clip(room, 0.5, 1))
 
+    def make_way(self, legend: Any) -> None:
+        """Move a legend to the right, past any panel or title that it covers."""
+        for k in range(1, len(self.axes)):
+            panel = self.panels[k, k]
+            taken, box = panel.get_tightbbox(self._gauge), legend.get_window_extent(self._gauge)
+            if box.overlaps(taken):
+                place = panel.transAxes.inverted().transform((taken.x1, box.y1)) + (_GAP, 0)
+                legend.set_bbox_to_anchor(tuple(place), panel.transAxes)
+
     def _align(self, rulers: list[Any], across: bool) -> None:
         """Set names in one line. `Figure.align_labels` would measure all ticks for each of them."""
         boxes = [

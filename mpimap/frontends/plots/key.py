@@ -13,7 +13,7 @@ from mpimap.frontends.plots.panels import BAND_OPACITY, COLOURS, shades
 
 
 def _beside(d: int) -> float:
-    """In widths of the first panel. What starts here may grow to the right, and covers nothing."""
+    """In widths of the first panel. What starts here has room to grow to the right."""
     return 1.1 + 0.53 * (d - 2) if d > 1 else 1.02
 
 
@@ -47,6 +47,7 @@ def add_legend(
     )
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
         text.set_text(name)
+    frame.make_way(legend)
 
 
 def add_colour_bar(frame: Frame, filled: Any, name: str) -> None:

@@ -11,6 +11,7 @@ from mpimap.arrays import Floats
 from mpimap.frontends.surface import Surface
 
 COLOURS = ("#1f6fb8", "#d9541e", "#1b9e77", "#7b4fa3", "#c79a00", "#5f5f5f", "#d6589f", "#3fb0d8")
+DEEPEST = "#440154"  # of a free energy's colours
 BAND_OPACITY = 0.3
 _GREY = "#d4d4d4"
 _OVERLAID_OPACITY = 0.7
@@ -55,12 +56,10 @@ def draw_contours(panel: Any, logs: Surface, heights: Floats, colour: str, alone
     panel.contour(
         *logs.nodes, values, levels, colors=colour, linewidths=0.8, linestyles="-", zorder=1.5
     )
-    if specks := _specks(logs, levels[0]):
-        panel.plot(*np.transpose(specks), "o", color=colour, markersize=4, zorder=1.5)
 
 
-def _specks(logs: Surface, level: float) -> list[list[float]]:
-    """The peaks of regions that hold mass, and yet are too small to be seen."""
+def draw_specks(panel: Any, logs: Surface, level: float, colour: str) -> None:
+    """A dot on each region above a level that holds mass, and yet is too small to be seen."""
     regions, count = ndimage.label(logs.values > level)
     masses = np.exp(logs.values) * np.outer(*map(np.gradient, logs.places))
     held = ndimage.sum_labels(masses, regions, range(1, count + 1))
@@ -72,7 +71,8 @@ def _specks(logs: Surface, level: float) -> list[list[float]]:
         if max(sides) < _SPECK_SIDE and held[number] > _SPECK_MASS:
             peak = ndimage.maximum_position(logs.values, regions, number + 1)
             peaks.append([nodes[k] for nodes, k in zip(logs.nodes, peak, strict=True)])
-    return peaks
+    if peaks:
+        panel.plot(*np.transpose(peaks), "o", color=colour, markersize=4)
 
 
 def draw_landscape(panel: Any, energy: Surface, top: float) -> Any:

@@ -8,7 +8,8 @@ from mpimap.frontends.plots.panels import COLOURS
 from mpimap.queries.density import Density
 from mpimap.queries.summary import Facts, in_latex, rounded
 
-_SIZE, _LINE, _PAD = 9, 15, 5  # in points
+_SIZE, _LINE, _PAD = 9, 16, 7  # in points
+_ALIKE = 0.1  # distances that differ by less are written as one
 
 
 def limits_text(facts: Facts, period: float = math.inf) -> str:
@@ -18,15 +19,15 @@ def limits_text(facts: Facts, period: float = math.inf) -> str:
         gaps = [(high - median) % period, (median - low) % period]
         scale = max(min(gaps), max(gaps) / 100)
         centre, above, below = (rounded(value, scale) for value in (median, *gaps))
-        if above == below:
-            return in_latex(rf"= {centre} \pm {above}")
+        if math.isclose(*gaps, rel_tol=_ALIKE):
+            return in_latex(rf"= {centre} \pm {rounded(sum(gaps) / 2, scale)}")
         return in_latex(f"= {{{centre}}}^{{+{above}}}_{{-{below}}}")
     for mass, lower, upper in ((95, facts["lower_95"], facts["upper_95"]), (68, low, high)):
         for sign, side in ((">", lower), ("<", upper)):
             if side is not None and None in (lower, upper):
                 scale = min(facts["sd"], abs(side - median) or math.inf)
                 return in_latex(f"{sign} {rounded(side, scale)}") + f" ({mass}%)"
-    return "has no limit"
+    return " has no limit"
 
 
 def add_titles(frame: Frame, densities: Sequence[Density]) -> None:
@@ -36,7 +37,7 @@ def add_titles(frame: Frame, densities: Sequence[Density]) -> None:
         columns = zip(density.summary().items(), density.bounds, density.periodic, strict=True)
         for (name, facts), (low, high), periodic in columns:
             period = high - low if periodic and low is not None and high is not None else math.inf
-            lines[name].append((f"{frame.texts[name]} {limits_text(facts, period)}", colour))
+            lines[name].append((frame.texts[name] + limits_text(facts, period), colour))
     for k, own in enumerate(lines.values()):
         # They start at the panel's left edge, since only the right has room for a long one.
         panel, (text, colour) = frame.panels[k, k], own.pop()

@@ -31,8 +31,7 @@ _CELLS = {1: 256, 2: 64}  # along each axis
 
 
 def _place(column: Column, values: Floats) -> Floats:
-    """In [0, 1]. The arcsine gives the tails, where contours run, more room than their mass."""
-    return np.arccos(1 - 2 * column.to_unit(values)[0].clip(0, 1)) / np.pi
+    return column.to_unit(values)[0].clip(0, 1)
 
 
 def _smooth_means(sums: Floats, counts: Floats) -> Floats:
