@@ -19,7 +19,7 @@ _HOMES = {
     "project": "studies.projection",
     "reproducing_kernel": "studies.dual",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "corner"]  # `import *` must not need Matplotlib
 
 
 def __getattr__(name: str) -> Any:

@@ -89,8 +89,8 @@ class Profile:
     def _reach(self, scale: Axis, core: float | None) -> tuple[float, float]:
         shown = self._draws > (0 if scale.log else -np.inf)
         draws, weights = self._draws[shown], self._weights[shown] / self._weights[shown].sum()
-        places, tail = scale.places(draws), (1 - max(_SHOWN, 0.9 + 0.1 * (core or 0))) / 2
-        ends = quantiles(places, weights, np.array([tail, 1 - tail]))
+        tail = min(1 - _SHOWN, (1 - (core or 0)) / 10) / 2  # far less than the core leaves out
+        ends = quantiles(scale.places(draws), weights, np.array([tail, 1 - tail]))
         if core:
             marks = quantiles(draws, weights, (np.arange(_PILOT_NODES) + 0.5) / _PILOT_NODES)
             heights = self.heights(scale, marks)

@@ -61,8 +61,9 @@ def test_scheme_shows_each_coefficient(levels):
 
 
 def test_files_are_written_and_names_stay_text(cli, odd_names_fit):
-    model, few = odd_names_fit.model, ["--points", 12, "--columns", "0,1"]
-    assert cli("plot", model, "-o", "c.svg", *few, "--data", odd_names_fit.data).status == 0
+    model, data = odd_names_fit.model, odd_names_fit.data
+    few = ["--points", 12, "--columns", "0,1"]
+    assert cli("plot", model, "-o", "c.svg", *few, "--titles", "--data", data).status == 0
     assert "nope{ x" in Path("c.svg").read_text()
     assert cli("plot", model, "-o", "f.pdf", *few, "--free-energy", "--bands").status == 0
     assert Path("f.pdf").read_bytes().startswith(b"%PDF")
@@ -91,4 +92,5 @@ def test_without_matplotlib(cli, normal_fit, monkeypatch):
     monkeypatch.delitem(sys.modules, "mpimap.frontends.cli.commands.plot", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install matplotlib" in cli("plot", normal_fit.model, "-o", "c.png").refusal
+    assert all(getattr(mpimap, name) for name in mpimap.__all__)
     assert "pip install matplotlib" in cli("info", normal_fit.model, "--plot", "c.png").refusal

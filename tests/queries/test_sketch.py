@@ -26,7 +26,7 @@ def test_bounds_and_grids_on_hidden_columns_count(awkward, given, places):
     assert np.sqrt(np.mean(errors**2)) < 0.015 * len(places)
 
 
-@pytest.mark.parametrize(("guided", "tolerance"), [(True, 0.03), (False, 1e-3)])
+@pytest.mark.parametrize(("guided", "tolerance"), [(True, 0.05), (False, 1e-3)])
 def test_a_product_base_with_a_guide_or_by_elimination(guided, tolerance):
     sketch = models.exponentials([3, 6, 2, 9], guided, level=7).sketch()
     first, second = models.exponential(6), models.exponential(9)

@@ -18,7 +18,8 @@ _CURVE_FINENESS = 5
 _NODE_TOLERANCE = 0.003
 _LOG_TOLERANCE = 0.01  # between a surface's nodes, at the median draw
 _PLATEAU = 0.05  # of the log density
-_DRAWS, _TRIAL_DRAWS = 2**13, 256  # for the contours' heights; to check the nodes
+_OUTER_DRAWS = 400  # beyond the outermost contour, from which its height is known
+_TRIAL_DRAWS = 256  # at which the nodes are checked
 
 
 class Layer:
@@ -48,9 +49,9 @@ class Layer:
 
     def _marginal(self, axes: Sequence[Axis]) -> LogDensity:
         places = self._places(axes)
-        return (
-            self.density.marginal(places).logpdf if self._tails else self._sketch.marginal(places)
-        )
+        if self._tails:
+            return self.density.marginal(places).logpdf
+        return self._sketch.marginal(places)
 
     def curve(self, axis: Axis, confidence: float | None) -> Surface:
         """Of the log density."""
@@ -59,11 +60,9 @@ class Layer:
 
     def pair(self, axes: Sequence[Axis], masses: Floats) -> tuple[Surface, Floats]:
         """The log density, and the heights above which these masses lie, in view or not."""
-        draws, weights = (
-            self._sketch.points[self._places(axes), :_DRAWS],
-            self._sketch.weights[:_DRAWS],
-        )
-        logpdf = self._marginal(axes)
+        count = int(_OUTER_DRAWS / min(1 - masses.max(), 0.05))
+        draws = self._sketch.points[self._places(axes), :count]
+        logpdf, weights = self._marginal(axes), self._sketch.weights[:count]
         logs = logpdf(draws.T) + sum(map(Axis.log_stretch, axes, draws))
         heights = quantiles(logs, weights / weights.sum(), 1 - masses)
         trial = [
