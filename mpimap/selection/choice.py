@@ -1,6 +1,6 @@
 """The base and the terms of a default fit. Bases compete by how their fits end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from mpimap.model.report import HeldOut
 from mpimap.selection.bases import MOST_TRIALS, Bases, boxed, fit_bases
 from mpimap.selection.graph import fit_graph
 from mpimap.selection.search import Found, Search
-from mpimap.selection.structure import Structure, find_structure
+from mpimap.selection.structure import Axes, Structure, find_structure, mean_and_error
 from mpimap.selection.trial import base_alone, make_trials
 
 _FEWEST_FOR_A_BOX = 2**13  # rows; with fewer, splines have too much to learn to beat a mixture
@@ -38,15 +38,21 @@ def _held_out(sample: Sample, folds: int = 1) -> tuple[Floats, Floats]:
     return sample.points.compress(held, 1), sample.weights[held]
 
 
+def _mean(values: Floats, weights: Floats, sample: Sample) -> tuple[float, float]:
+    return mean_and_error(values, weights, weights.sum() / sample.redundancy)
+
+
 def _structure(bases: Bases, sample: Sample, search: Search) -> Structure:
     points, weights = _held_out(sample)
     pilot = bases.guide or bases.trials[0]
     return find_structure(pilot, points, weights, weights.sum() / sample.redundancy, search.pool)
 
 
-def _over_a_product(bases: Bases, structure: Structure, rows: AllRows, search: Search) -> Choice:
+def _over_a_product(
+    bases: Bases, structure: Structure, rows: AllRows, search: Search, goals: Mapping[Axes, float]
+) -> Choice:
     folds = min(len(bases.trials), MOST_TRIALS)
-    fit = fit_graph(bases.final, structure.cliques, folds, rows, search)
+    fit = fit_graph(bases.final, structure.cliques, folds, rows, search, goals)
     points, weights = _held_out(rows.sample, folds)
     alone = float(np.average(bases.final.logpdf(points), weights=weights))
     return Choice(bases, fit.found, HeldOut(base=alone, final=alone + fit.found.gain), fit.complete)
@@ -82,9 +88,16 @@ def _beats(box: Choice, rival: Choice, sample: Sample) -> bool:
     """By more than a standard error, since the box has made more choices on these rows."""
     points, weights = _held_out(sample)
     ours, theirs = (_log_densities(own.bases, own.found, points) for own in (box, rival))
-    lead = np.average(ours - theirs, weights=weights)
-    variance = np.average((ours - theirs - lead) ** 2, weights=weights)
-    return bool(lead > np.sqrt(variance * sample.redundancy / weights.sum()))
+    lead, error = _mean(ours - theirs, weights, sample)
+    return lead > error
+
+
+def _least_gain(pilot: Bases, box: Bases, axes: Axes, sample: Sample) -> float:
+    """What the pilot's marginal adds to the box's held-out score, less its likely error."""
+    points, weights = _held_out(sample)
+    ours, theirs = (own.trials[0].select(axes).logpdf(points[list(axes)]) for own in (box, pilot))
+    gain, error = _mean(floored(theirs - ours), weights, sample)
+    return gain - 3 * error
 
 
 def _in_a_box(pilot: Bases, rows: AllRows, search: Search) -> Choice | None:
@@ -92,8 +105,14 @@ def _in_a_box(pilot: Bases, rows: AllRows, search: Search) -> Choice | None:
     structure = _structure(pilot, rows.sample, search)
     if structure.loss > 3 * structure.loss_error + 1e-6:
         return None
+    bases = boxed(rows.sample, rows.sample.domain, 1)
+    # Triples are dear, so each must keep up with the pilot.
+    triples = (axes for axes in structure.cliques if len(axes) == 3)
+    goals: dict[Axes, float] = {
+        axes: _least_gain(pilot, bases, axes, rows.sample) for axes in triples
+    }
     try:
-        box = _over_a_product(boxed(rows.sample, rows.sample.domain, 1), structure, rows, search)
+        box = _over_a_product(bases, structure, rows, search, goals)
     except ConvergenceError:
         return None
     # A rare cluster hardly counts in a score, but it is often what the rows were gathered for.
@@ -138,7 +157,7 @@ def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Cho
     if box and box.complete and _hopeless(bases, box, sample):
         return box
     if isinstance(bases.final, UniformOnCube):
-        own = _over_a_product(bases, _structure(bases, sample, search), rows, search)
+        own = _over_a_product(bases, _structure(bases, sample, search), rows, search, {})
     else:
         own = _corrected(bases, rows, search)
     return box if box and _beats(box, own, sample) else own

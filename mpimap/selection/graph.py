@@ -1,5 +1,6 @@
 """A fit by splines alone, over a product base: first on a pilot's graph, then on what it misses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -55,23 +56,28 @@ def _misfits(base: Measure, found: Found, sample: Sample, search: Search) -> lis
 
 
 def fit_graph(
-    base: Measure, cliques: list[Axes], folds: int, rows: AllRows, search: Search
+    base: Measure,
+    cliques: list[Axes],
+    folds: int,
+    rows: AllRows,
+    search: Search,
+    goals: Mapping[Axes, float],
 ) -> GraphFit:
-    """Collective."""
+    """Collective. It gives up if a clique falls short of its goal for the held-out gain."""
     binner = partial(rows.loads, base.columns, pool=search.pool)
-    best = search.cliques(cliques, binner, folds)
+    best = search.cliques(cliques, binner, folds, goals)
     for _ in range(_ROUNDS):
         if not (misfits := _misfits(base, best, rows.sample, search)):
             return GraphFit(best, complete=True)
         wider = list(cliques)
         for axes in misfits:
-            wider += [axes] * is_thin([*wider, axes])
+            # A misfit within a clique shows that its grid is at the budget, and no term can help.
+            if not any(set(axes) <= set(own) for own in wider) and is_thin([*wider, axes]):
+                wider.append(axes)
+        if wider == cliques:
+            break
         try:
-            other = (
-                search.cliques(wider, binner, folds, best.scheme.terms)
-                if wider != cliques
-                else best
-            )
+            other = search.cliques(wider, binner, folds, {}, best.scheme.terms)
         except ConvergenceError:
             break
         if other.gain <= best.gain:

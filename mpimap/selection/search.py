@@ -4,7 +4,7 @@ Over a product base the terms are the cliques of a thin graph, and hold all of t
 Over any other base they correct what it has got wrong.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,12 +68,14 @@ class Search:
         loads = binner(Grids(finest, firsts[0].prior.basis), len(rules))
         return loads, Trials.of(loads, rules, TRAINING_SHARE * self.budget.rows, self.solver)
 
-    def _tuned(self, firsts: Sequence[Term], trials: Trials) -> list[Term]:
+    def _tuned(
+        self, firsts: Sequence[Term], trials: Trials, goals: Mapping[Axes, float]
+    ) -> list[Term]:
         """The master hands out the terms."""
 
         def tune(first: Term, team: Pool) -> Term:
             limits = self.budget.finest_on(first.axes), self.budget.most_cells(len(first.axes))
-            return tune_term(first, *limits, trials, team)
+            return tune_term(first, *limits, trials, team, goals.get(first.axes, -np.inf))
 
         return self.pool.map(tune, firsts, [len(term.axes) for term in firsts])
 
@@ -89,14 +91,21 @@ class Search:
         return Found(scheme, loads, solutions, float(np.mean(gains)))
 
     def cliques(
-        self, cliques: Sequence[Axes], binner: Binner, folds: int, earlier: Sequence[Term] = ()
+        self,
+        cliques: Sequence[Axes],
+        binner: Binner,
+        folds: int,
+        goals: Mapping[Axes, float],
+        earlier: Sequence[Term] = (),
     ) -> Found:
         """Over a base that is uniform on the cube. `earlier` terms stay, if they fit the mesh."""
         own, rows = replace(self, budget=self.budget.on_one_mesh(cliques)), self.budget.rows
         firsts = [own._term(axes, _FIRST_LEVELS[len(axes)], 1 / rows, 4.0) for axes in cliques]
         loads, trials = own._trials(firsts, binner, [(OnMesh(), OnMesh().finer)] * folds)
         kept = {term.axes: term for term in earlier if covers(own.budget.finest, term.level)}
-        fresh = own._tuned([first for first in firsts if first.axes not in kept], trials)
+        fresh = own._tuned([first for first in firsts if first.axes not in kept], trials, goals)
+        if any(term.gain < goals.get(term.axes, -np.inf) for term in fresh):
+            raise ConvergenceError("the grids are too coarse for this density")
         scheme = Additive([*kept.values(), *fresh])
         for mesh, caution in cautious_meshes(scheme.levels, self.settings.memory):
             try:
@@ -127,7 +136,7 @@ class Search:
             return nothing
         rules = [(OnBinnedPoints(trial.rule), OnPoints(trial.fresh)) for trial in sampled]
         loads, trials = self._trials(firsts, binner, rules)
-        terms = [term for term in self._tuned(firsts, trials) if term.gain > 0]
+        terms = [term for term in self._tuned(firsts, trials, {}) if term.gain > 0]
         if not terms:
             return nothing
         try:

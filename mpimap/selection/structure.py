@@ -27,6 +27,11 @@ class Structure:
     loss_error: float
 
 
+def mean_and_error(values: Floats, weights: Floats, worth: float) -> tuple[float, float]:
+    mean = float(np.average(values, weights=weights))
+    return mean, float(np.sqrt(np.average((values - mean) ** 2, weights=weights) / worth))
+
+
 class _Scores:
     def __init__(self, pilot: Measure, points: Floats, weights: Floats, worth: float) -> None:
         self._pilot, self._points = pilot, points[:, :_MOST_ROWS]
@@ -48,8 +53,7 @@ class _Scores:
         return self.logs[union] - self.logs[first] - self.logs[second] + self.logs[common]
 
     def mean(self, changes: Floats) -> tuple[float, float]:
-        mean = float(changes @ self._weights)
-        return mean, float(np.sqrt((changes - mean) ** 2 @ self._weights / self._worth))
+        return mean_and_error(changes, self._weights, self._worth)
 
     def gain(self, first: Axes, second: Axes) -> float:
         """Less its likely error."""

@@ -169,8 +169,13 @@ def _promise(term: Term, level: Level, trials: Trials) -> float:
     return float((training - fitted) / (fitted + 1 / trials.rows) @ (held_out - fitted))
 
 
-def tune_term(first: Term, finest: Level, most_cells: float, trials: Trials, team: Pool) -> Term:
-    """Refine the grid while that pays, from a first level and prior. Collective over the team."""
+def tune_term(
+    first: Term, finest: Level, most_cells: float, trials: Trials, team: Pool, goal: float
+) -> Term:
+    """Refine the grid while that pays, from a first level and prior. Collective over the team.
+
+    It stops early if one more such step would still leave the gain short of the `goal`.
+    """
     grid = _OnGrid(first.level, first.prior, trials, team)
     best = grid.attempt(grid.allowed(first.prior), first)
     step = max(best.gain, 0)
@@ -190,6 +195,8 @@ def tune_term(first: Term, finest: Level, most_cells: float, trials: Trials, tea
         step, reached = found.gain - best.gain, finer.level
         if step > finer.negligible and finer.lead(found, best) > 0:
             grid, best = finer, found
+        if best.gain + max(step, 0) < goal:
+            return best
         # One axis is cheap at any level, and may have detail that no coarser level hints at.
         if step < _DECAY * finer.negligible and len(best.axes) > 1:
             break
