@@ -85,7 +85,9 @@ def test_only_the_mixtures_folder_knows_its_parts():
         for name in imported_names(path, source)
         if name.startswith("mpimap.measures.student") and "student" not in path.parts
     }
-    assert outside == {"mpimap.measures.student.blend", "mpimap.measures.student.ensemble"}
+    assert outside == {
+        f"mpimap.measures.student.{name}" for name in ("blend", "ensemble", "growth")
+    }
 
 
 @pytest.mark.parametrize("library", ["mpi4py", "petsc4py"])

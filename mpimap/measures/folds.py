@@ -33,6 +33,31 @@ class Folded:
         return Folded(points, self.weights[kept], self.folds[kept], self.redundancy)
 
 
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of a pass over all of them."""
+
+    positions: Ints
+    points: Floats  # (dimension, count)
+    weights: Floats
+    folds: Ints
+    uniforms: Floats  # a random number in (0, 1) for each row, the same on any rank
+
+    def _arrays(self) -> tuple[Floats, ...]:
+        return self.positions, self.points, self.weights, self.folds, self.uniforms
+
+    def where(self, kept: Flags) -> "Piece":
+        return Piece(*(array.compress(kept, -1) for array in self._arrays()))
+
+    @classmethod
+    def joined(cls, pieces: "list[Piece]") -> "Piece":
+        """In the order of the positions, which does not depend on the number of ranks."""
+        parts = zip(*(piece._arrays() for piece in pieces), strict=True)
+        arrays = [np.concatenate(part, -1) for part in parts]
+        order = np.argsort(arrays[0])
+        return cls(*(array.take(order, -1) for array in arrays))
+
+
 def thinned(shares: Floats, rarities: Floats, rows: int, uniforms: Floats) -> tuple[Flags, Floats]:
     """Which rows to keep so that about `rows` of them tell of each degree of rarity, and their
     new shares of the weight."""

@@ -9,9 +9,11 @@ from scipy.special import ndtr, ndtri
 from mpimap.arrays import Floats
 from mpimap.measures.folds import Folded
 from mpimap.measures.kinds import Continuous
+from mpimap.measures.smooth_scores import smoothed_scores
 from mpimap.measures.warp import Warp, rising
 
 _END_ROWS = 3  # beyond the outermost knot, so that an outlier or two moves nothing
+_TAME = 4.0  # the reach of a column that needs no warp, in its standardised values
 
 
 def interpolant(knots: Floats, values: Floats, saturates: bool = False) -> Warp:
@@ -138,8 +140,15 @@ class Margin:
             start, stop = self._knots[0][[0, -1]]
         return Warp.line(start, stop, -1, 1)
 
-    def normal_scores(self) -> Warp:
+    def normal_scores(self) -> tuple[Warp, float]:
+        """The map, and how many parameters it has beyond a straight line's."""
         if self.periodic:
-            return self.standardised()
+            return self.standardised(), 0
         knots, shares = self._knots
-        return interpolant(knots, ndtri(shares))
+        raw = interpolant(knots, ndtri(shares))
+        if smooth := smoothed_scores(raw.knots, raw.values, self.size):
+            return smooth[0], smooth[1] - 1
+        # Closing a gap between clusters would only give each of them a sharp edge.
+        straight = self.standardised()
+        tame = np.abs(straight(knots)[0]).max() < _TAME
+        return (straight, 0) if tame else (raw, len(raw.knots) - 2)

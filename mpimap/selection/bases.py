@@ -18,14 +18,17 @@ from mpimap.measures.margins import Margin
 from mpimap.measures.measure import Measure
 from mpimap.measures.product import Product
 from mpimap.measures.sampling import sampled_rule
+from mpimap.measures.student.blend import Blend
 from mpimap.measures.student.ensemble import Ensemble, optimism
+from mpimap.measures.student.growth import grown
 from mpimap.measures.warp import Warp
 from mpimap.quadrature.rule import SampledRule
-from mpimap.selection.more_rows import outskirts
+from mpimap.selection.more_rows import outskirts, pieces
 from mpimap.settings import Settings
 
 MOST_TRIALS = 3
 _EVENNESS = 0.2  # keeps some cells for tails and gaps, where a mixture is least sure
+_MOST_ROWS = 12_000_000  # from which a mixture learns, at an effort of 1
 _GUIDE_EFFORT = 0.1
 _GUIDE_PRODUCT_WEIGHT = 0.25  # bounds the importance weights
 
@@ -147,3 +150,19 @@ def fit_bases(
     base = products[kind]
     guide = replace(ensemble.guide(_GUIDE_PRODUCT_WEIGHT), columns=base.columns)
     return Bases(kind, base, guide, (base,) * (MOST_TRIALS if sample.size < 3000 else 1))
+
+
+def learn_from_all_rows(bases: Bases, rows: AllRows, settings: Settings, pool: Pool) -> Bases:
+    """A larger mixture, if the sample holds only a small part of the rows. Collective."""
+    sample, trial, final = rows.sample, bases.trials[0], bases.final
+    # Sorting holds three copies of each row, in single precision.
+    fitting = settings.memory * 1e9 / (12 * len(sample.points) + 60)
+    most = int(min(_MOST_ROWS * settings.effort, fitting))
+    count = min(most, sample.fitting_rows)
+    if bases.tilt or count < 2 * sample.size or rows.found.complete:
+        return bases
+    if not (isinstance(trial, Blend) and isinstance(final, Blend)):
+        return bases
+    more = pieces(rows, most, count, pool)
+    trial, final = grown(trial, final, sample, more, count, settings.effort, settings.seed, pool)
+    return replace(bases, final=final, trials=(trial,))

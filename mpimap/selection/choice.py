@@ -13,7 +13,7 @@ from mpimap.errors import ConvergenceError
 from mpimap.measures.folds import floored
 from mpimap.measures.measure import UniformOnCube
 from mpimap.model.report import HeldOut
-from mpimap.selection.bases import MOST_TRIALS, Bases, boxed, fit_bases
+from mpimap.selection.bases import MOST_TRIALS, Bases, boxed, fit_bases, learn_from_all_rows
 from mpimap.selection.graph import fit_graph
 from mpimap.selection.search import Found, Search
 from mpimap.selection.structure import Axes, Structure, find_structure, mean_and_error
@@ -159,5 +159,5 @@ def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Cho
     if isinstance(bases.final, UniformOnCube):
         own = _over_a_product(bases, _structure(bases, sample, search), rows, search, {})
     else:
-        own = _corrected(bases, rows, search)
+        own = _corrected(learn_from_all_rows(bases, rows, settings, search.pool), rows, search)
     return box if box and _beats(box, own, sample) else own

@@ -35,6 +35,7 @@ class Chart:
 
     warps: tuple[Warp, ...]
     mixture: Mixture
+    apart: bool = False  # whether it holds islands; only a fit needs to know
 
     def logpdf(self, points: Floats) -> Floats:
         images, log_jacobian = chart_points(self.warps, self.mixture.circular, points)
@@ -48,7 +49,7 @@ class Chart:
         return Chart(tuple(self.warps[axis] for axis in axes), self.mixture.select(axes))
 
     def with_weights(self, weights: Floats) -> "Chart":
-        return Chart(self.warps, replace(self.mixture, weights=weights))
+        return replace(self, mixture=replace(self.mixture, weights=weights))
 
     def with_warp(self, axis: int, warp: Warp) -> "Chart":
         return Chart((*self.warps[:axis], warp, *self.warps[axis + 1 :]), self.mixture)

@@ -8,7 +8,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.compiled import inner_kernel, kernel, scratch
 from mpimap.backends.pool import Pool
-from mpimap.measures.student.kernels import BLOCK, block_terms, centre_block, cholesky, factorise
+from mpimap.measures.student.kernels import BLOCK, block_terms, centre_block, cholesky
 from mpimap.measures.student.mixture import Mixture
 
 _NEEDLE = 1e4
@@ -57,7 +57,7 @@ def _add_products(weights: Floats, rows: Floats, count: int, sums: Floats) -> No
 
 
 @inner_kernel
-def _add_moments(
+def add_moments(
     points: Floats,
     weights: Floats,
     first: int,
@@ -67,6 +67,11 @@ def _add_moments(
     buffers: tuple[Floats, Floats, Floats],
     sums: Floats,
 ) -> None:
+    """Add each component's Σ w · (x − mean, 1)(x − mean, 1)ᵀ to the lower triangle of `sums`.
+
+    There w is the row's weight, times its responsibility, times its expected precision. The free
+    corner [0, -1] gains the component's mass.
+    """
     poles, means = packed[0], packed[1]
     work, spreads, terms = buffers
     total = work[-1]
@@ -90,39 +95,21 @@ def _add_moments(
 @kernel
 def _expect(
     points: Floats,
-    row_weights: Floats,
+    weights: Floats,
     first: int,
     last: int,
     circular: Floats,
-    poles: Floats,
-    weights: Floats,
-    dofs: Floats,
-    means: Floats,
-    scales: Floats,
-) -> tuple[Floats, Floats]:
-    """The scales' roots, and each component's Σ w · (x − mean, 1)(x − mean, 1)ᵀ, lower triangle.
-
-    There w is the row's weight, times its responsibility, times its expected precision. The free
-    corner [0, -1] holds the component's mass.
-    """
-    components, d = means.shape
-    roots, whiteners, heights = factorise(scales, np.log(weights), dofs)
-    single = np.float32
-    packed = (
-        poles,
-        means,
-        whiteners.astype(single),
-        heights.astype(single),
-        ((dofs + d) / 2).astype(single),
-    )
+    packed: tuple[Floats, ...],
+) -> Floats:
+    components, d = packed[1].shape
     buffers = (
-        scratch(d + 3, BLOCK, row_weights),
-        scratch(components, BLOCK, row_weights),
-        scratch(components, BLOCK, row_weights),
+        scratch(d + 3, BLOCK, weights),
+        scratch(components, BLOCK, weights),
+        scratch(components, BLOCK, weights),
     )
     sums = np.zeros((components, d + 1, d + 1))
-    _add_moments(points, row_weights, first, last, circular, packed, buffers, sums)
-    return roots, sums
+    add_moments(points, weights, first, last, circular, packed, buffers, sums)
+    return sums
 
 
 @inner_kernel
@@ -151,7 +138,7 @@ def _size_within(root: Floats, shape_root: Floats, work: Floats) -> float:
 
 
 @kernel
-def maximise(
+def _maximise(
     sums: Floats,
     total: float,
     roots: Floats,
@@ -208,12 +195,21 @@ def maximise(
         _make_definite(scales[k], root)
 
 
+def stepped(
+    mixture: Mixture, sums: Floats, total: float, rate: float, pull: float, heaviest: float
+) -> Mixture:
+    """After an M step, from the sums of `add_moments` over some of rows that weigh `total`."""
+    weights, means, scales = mixture.weights.copy(), mixture.means.copy(), mixture.scales.copy()
+    # Rounding hides the order in which ranks' sums were added.
+    sums = sums.astype(np.float32).astype(float)
+    _maximise(sums, total, mixture.roots, rate, pull, heaviest, weights, means, scales)
+    return Mixture(weights, mixture.dofs, means, scales, mixture.poles, mixture.circular)
+
+
 def improve(
     mixture: Mixture, rows: Rows, steps: int, batch: int, start: int, team: Pool
 ) -> Mixture:
     """Take EM steps on successive batches of rows, from batch number `start`. Collective."""
-    weights, means, scales = mixture.weights.copy(), mixture.means.copy(), mixture.scales.copy()
-    shapes = (mixture.circular, mixture.poles, weights, mixture.dofs, means, scales)
     batches = max(len(rows) // batch, 1)
     for step in range(steps):
         team.pulse()
@@ -222,11 +218,11 @@ def improve(
         # Ranks take whole blocks, so that single precision rounds alike on any number of them.
         blocks = team.share(-(-(end - begin) // BLOCK))
         first, last = begin + BLOCK * blocks.start, min(begin + BLOCK * blocks.stop, end)
-        roots, sums = _expect(rows.points, rows.weights, first, last, *shapes)
+        packed = mixture.packed(np.float32)
+        sums = team.sum(_expect(rows.points, rows.weights, first, last, mixture.circular, packed))
         # The last steps on batches average, which removes most of the batches' noise.
         rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
-        prior = rows.pull, rows.heaviest
-        maximise(team.sum(sums), rows.size, roots, rate, *prior, weights, means, scales)
-    owning = weights >= min(_LEAST_ROWS / rows.size, weights.max())
-    moved = replace(mixture, weights=weights / weights[owning].sum(), means=means, scales=scales)
-    return moved.keep(owning).recentred()
+        mixture = stepped(mixture, sums, rows.size, rate, rows.pull, rows.heaviest)
+    owning = mixture.weights >= min(_LEAST_ROWS / rows.size, mixture.weights.max())
+    weights = mixture.weights / mixture.weights[owning].sum()
+    return replace(mixture, weights=weights).keep(owning).recentred()

@@ -16,7 +16,7 @@ from mpimap.measures.margins import Margin
 from mpimap.measures.product import Product
 from mpimap.measures.student.blend import Blend
 from mpimap.measures.student.chart import Chart, fitting_points
-from mpimap.measures.student.edges import Edge, find_edges, held_out_changes, sharpened
+from mpimap.measures.student.edges import Edge, Mend, find_edges, mends_for
 from mpimap.measures.student.em import Rows, improve
 from mpimap.measures.student.islands import find_islands
 from mpimap.measures.student.ladder import Rung, climb, first, with_fitted_tails
@@ -40,6 +40,7 @@ _PULLS = (0.9, 0.15)  # rows per column; smooth data like the first, and cluster
 _MOST_HELD_OUT = 30_000
 _COMPONENTS = 700  # in the whole base, about; evaluation costs in proportion
 _POLISH_STEPS = 8
+_CHARGE = 1.5  # in the summed held-out log density, for each parameter of a warp
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class _View:
     warps: tuple[Warp, ...]
     circular: Flags
     sample: Folded
+    parameters: float = 0  # of the warps
 
     @cached_property
     def _mapped(self) -> tuple[Floats, Floats]:
@@ -78,7 +80,7 @@ def trial_count(sample: Folded, effort: float) -> int:
 
 def optimism(warps: Sequence[Warp], size: float) -> float:
     """Warps have seen the held-out rows, so their inner knots are charged, much as Akaike would."""
-    return 1.5 * sum(len(warp.knots) - 2 for warp in warps) / size
+    return _CHARGE * sum(len(warp.knots) - 2 for warp in warps) / size
 
 
 class Ensemble:
@@ -105,8 +107,10 @@ class Ensemble:
             margins = [margin.of(sample, axis) for axis, margin in enumerate(margins)]
         self._sample, self._margins = sample, margins
         self._held = [_validating(sample, fold) for fold in range(self.trials)]
-        charts = [Margin.standardised, Margin.normal_scores][: 1 if circular.all() else 2]
-        self._views = [_View(tuple(map(chart, margins)), circular, sample) for chart in charts]
+        self._views = [_View(tuple(map(Margin.standardised, margins)), circular, sample)]
+        if not circular.all():
+            warps, parameters = zip(*map(Margin.normal_scores, margins), strict=True)
+            self._views.append(_View(warps, circular, sample, sum(parameters)))
 
         recipes = self._climb(effort)
         weights = np.hstack([sample.weights[rows] for rows in self._held])
@@ -143,7 +147,7 @@ class Ensemble:
             floor -= 50  # its maps are made for grids; only on a circle is it needed as a floor
         shifts = [
             np.hstack([view.log_jacobian(rows) for rows in self._held])
-            - optimism(view.warps, sample.size)
+            - _CHARGE * view.parameters / sample.size
             for view in self._views
         ]
         return np.array([floor, *(r.held_out(self.trials) + shifts[r.chart] for r in recipes)])
@@ -154,7 +158,7 @@ class Ensemble:
         return [recipe.member(fold, share) for recipe, share in self._chosen]
 
     def trial(self, fold: int) -> Blend:
-        return self._blend(self._sharpened(self._trial_members(fold)), fold)
+        return self._blend(self._mended(self._trial_members(fold)), fold)
 
     def guide(self, product_share: float) -> Blend:
         """A trial base of which the product has this share, to bound importance weights."""
@@ -172,8 +176,8 @@ class Ensemble:
 
         costs = [len(member.mixture.weights) for member in self._members]
         group_size = max(self._pool.size // len(costs), 1)
-        charts = self._sharpened(self._pool.map(polish, self._members, costs, group_size))
-        charts = with_held_tails(charts, self._margins, [edge for _, edge in self._edges])
+        charts = self._mended(self._pool.map(polish, self._members, costs, group_size))
+        charts = with_held_tails(charts, self._margins, self._edges)
         return self._blend(charts, None)
 
     def _charts(self, members: list[Member]) -> dict[int, Chart]:
@@ -185,27 +189,30 @@ class Ensemble:
         return charts
 
     @cached_property
-    def _edges(self) -> list[tuple[int, Edge]]:
-        """Each chart's edges, but for those that validate clearly worse when sharpened."""
+    def _edges(self) -> list[Edge]:
+        return [edge for pair in enumerate(self._margins) for edge in find_edges(*pair)]
+
+    @cached_property
+    def _mends(self) -> list[tuple[int, Mend]]:
+        """For each chart, those that do not validate clearly worse."""
         sample, found = self._sample, []
-        edges = [
-            edge for axis, margin in enumerate(self._margins) for edge in find_edges(margin, axis)
-        ]
         trials = [self._charts(self._trial_members(fold)) for fold in range(self.trials)]
         rows = [(sample.points.compress(own, 1), sample.weights[own]) for own in self._held]
-        for number, edge in product(trials[0], edges):
-            pairs = zip(trials, rows, strict=True)
-            changes = np.hstack(
-                [held_out_changes(charts[number], edge, *own) for charts, own in pairs]
-            )
-            if changes.sum() > -2 * np.sqrt(changes @ changes * sample.redundancy):
-                found.append((number, edge))
+        for number in trials[0]:
+            charts = [own[number] for own in trials]
+            for mend in mends_for(self._edges, self._views[-1].warps if number == 0 else None):
+                mended = list(map(mend, charts))
+                parts = zip(charts, mended, rows, strict=True)
+                changes = np.hstack([mend.changes(old, new, *own) for old, new, own in parts])
+                if changes.sum() > -mend.doubt * np.sqrt(changes @ changes * sample.redundancy):
+                    found.append((number, mend))
+                    charts = mended
         return found
 
-    def _sharpened(self, members: list[Member]) -> list[Chart]:
+    def _mended(self, members: list[Member]) -> list[Chart]:
         charts = self._charts(members)
-        for number, edge in self._edges:
-            charts[number] = sharpened(charts[number], edge)
+        for number, mend in self._mends:
+            charts[number] = mend(charts[number])
         return list(charts.values())
 
     def _blend(self, charts: list[Chart], fold: int | None) -> Blend:

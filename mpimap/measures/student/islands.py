@@ -155,7 +155,7 @@ class Islands:
         if not mixtures:
             return mainland
         charts = [chart.with_weights(chart.mixture.weights * rest) for chart in mainland.charts]
-        charts.append(Chart(self.warps, blend(mixtures, shares)))
+        charts.append(Chart(self.warps, blend(mixtures, shares), apart=True))
         return Blend(columns, float(mainland.product_weight * rest), tuple(charts))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import digamma
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool, by_columns
 from mpimap.measures.folds import floored
 from mpimap.measures.student.em import Rows, improve
@@ -19,7 +19,7 @@ _FEW = 8  # components up to which several splits are tried
 _TRIES, _TRY_STEPS, _TRY_ROWS = 4, 8, 1000
 _PATIENT = 30  # components up to which one worse rung is forgiven
 _MANY, _STEEP = 128, 0.03  # past _MANY components, a rung must gain this much on the one before
-_DOFS = np.array([3.0, 5, 8, 14, 30, 100, 500])
+_DOFS = np.array([3.0, 5, 8, 14, 30, 100, 500, 5000])
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,14 @@ def first(rows: Rows, circular: Floats) -> Mixture:
     return Mixture(np.ones(1), _dofs(d)[[4]], np.zeros((1, d)), np.eye(d)[None], poles, circular)
 
 
-def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
-    """Halve components, chosen by weight, across a random direction that leans to the longest."""
+def split(mixture: Mixture, size: int, rng: np.random.Generator) -> tuple[Mixture, Ints]:
+    """Halve components, chosen by weight, across a random direction that leans to the longest.
+
+    Also gives the component that each one comes from.
+    """
     count, d = mixture.means.shape
     chosen = np.argsort(-np.log(mixture.weights) - rng.gumbel(size=count))[: size - count]
-    grown = mixture.keep(np.r_[np.arange(count), chosen])
+    grown = mixture.keep(parents := np.r_[np.arange(count), chosen])
     scales, random = mixture.scales[chosen], rng.normal(size=(len(chosen), d))
     direction = np.einsum("kab,kb->ka", scales, random)
     shift = _OFFSET * direction / np.sqrt((direction * random).sum(1, keepdims=True))
@@ -54,24 +57,25 @@ def _split(mixture: Mixture, size: int, rng: np.random.Generator) -> Mixture:
         grown.weights[halves] /= 2
         grown.means[halves] += sign * shift
         grown.scales[halves] -= shift[:, :, None] * shift[:, None, :]
-    return grown
+    return grown, parents
 
 
 def with_dof(mixture: Mixture, dof: float) -> Mixture:
     """Other tails, about the same bulk: the mean log radius stays as it is."""
-    old = mixture.dofs[0]
+    old = mixture.dofs[:, None, None]
     factor = old / dof * np.exp(digamma(dof / 2) - digamma(old / 2))
     return replace(mixture, dofs=np.full_like(mixture.dofs, dof), scales=mixture.scales * factor)
 
 
-def _best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
+def _nearby_dofs(mixture: Mixture) -> list[float]:
+    """Its own degrees of freedom, then the next fewer and the next more."""
+    dofs, own = np.unique(np.r_[_DOFS[0], _dofs(len(mixture.circular))]), mixture.dofs[0]
+    return [own, *dofs[dofs < own][-1:], *dofs[dofs > own][:1]]
+
+
+def best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
     """This mixture, or one with tails a step heavier or lighter if they validate better."""
-    dofs = _dofs(len(mixture.circular))
-    here = int(np.searchsorted(dofs, mixture.dofs[0]))
-    options = [
-        mixture,
-        *(with_dof(mixture, dofs[k]) for k in (here - 1, here + 1) if 0 <= k < len(dofs)),
-    ]
+    options = [mixture, *(with_dof(mixture, dof) for dof in _nearby_dofs(mixture)[1:])]
     logs = by_columns(
         lambda x: np.array([o.rough_logpdf(x) for o in options]), validation.points, team
     )
@@ -83,7 +87,7 @@ def _best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
 def with_fitted_tails(mixture: Mixture, rows: Rows, team: Pool) -> Mixture:
     """For a mixture too small to overfit its rows, which then choose its tails. Collective."""
     for _ in _DOFS:
-        if (moved := _best_tails(mixture, rows, team).mixture) is mixture:
+        if (moved := best_tails(mixture, rows, team).mixture) is mixture:
             break
         mixture = moved
     return mixture
@@ -107,7 +111,7 @@ def sketch(rows: Rows, circular: Floats, doublings: int, seed: list[int]) -> Mix
     mixture = with_dof(first(rows, circular), _dofs(len(circular))[3])
     for doubling in range(doublings + 1):
         if doubling:
-            mixture = _split(mixture, 2 * len(mixture.weights), rng)
+            mixture = split(mixture, 2 * len(mixture.weights), rng)[0]
         mixture = improve(mixture, rows, _TRY_STEPS, len(rows), 0, Pool())
     # It was fitted with heavier ones, so that stray rows would not stretch it.
     return with_dof(mixture, _dofs(len(circular))[5])
@@ -123,7 +127,7 @@ def climb(
     while True:
         start = int(rng.integers(1 << 20))
         mixture = improve(mixture, training, _STEPS, _batch_size(mixture, training), start, team)
-        rung = _best_tails(mixture, validation, team)
+        rung = best_tails(mixture, validation, team)
         yield rung
         scores.append(float(floored(rung.held_out) @ validation.weights) - len(scores) / 2)
         count = len(mixture.weights)
@@ -132,7 +136,7 @@ def climb(
         if stale or slow or size >= most:
             return
         size = min(int(np.ceil(count * _GROWTH)), most)
-        mixture = _split(rung.mixture, size, rng)
+        mixture = split(rung.mixture, size, rng)[0]
         if size <= _FEW:  # one unlucky split of few would leave two clusters under one component
-            others = (_split(rung.mixture, size, rng) for _ in range(_TRIES - 1))
+            others = (split(rung.mixture, size, rng)[0] for _ in range(_TRIES - 1))
             mixture = _most_promising([mixture, *others], training)

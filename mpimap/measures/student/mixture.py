@@ -114,10 +114,14 @@ class Mixture:
         dofs, kinds = np.unique(self.dofs, return_inverse=True)
         return tuple(dofs.tolist()), kinds
 
+    @property
+    def roots(self) -> Floats:
+        """The Cholesky roots of the scale matrices."""
+        return self._factors[0]
+
     @cached_property
     def roots_by_axis(self) -> Floats:
-        """The Cholesky roots of the scale matrices: (dimension, dimension, components)."""
-        return self._factors[0].transpose(1, 2, 0).copy()
+        return self.roots.transpose(1, 2, 0).copy()
 
     def tree(self) -> Tree:
         shapes = {"means": self.means, "scales": self.scales, "poles": self.poles}
