@@ -21,6 +21,7 @@ from mpimap.io.source import Source
 from mpimap.model.model import Model
 from mpimap.model.report import ComponentReport, Report, Smoothing
 from mpimap.queries.density import Density
+from mpimap.selection.light_rows import weight_warnings
 from mpimap.settings import Settings
 from mpimap.solve.methods import solve
 from mpimap.solve.problem import Solution
@@ -98,13 +99,14 @@ def _report(
         "effective_rows": worth,
         "order": "chain" if order.chain else "independent",
         "grouped": order.grouped,
-        "warnings": [*order.warnings],
+        "warnings": order.warnings
+        + (weight_warnings(plan.sample, bool(tilt)) if plan.sample else []),
         "base": plan.bases.kind,
         "degree": prior.basis.degree,
         "alpha": prior.alpha(prior_rows),
         "beta": prior.beta,
         "strength": prior.strength,
-        "tilt": _smoothing(min(tilt.priors, key=lambda own: own.strength)) if tilt else None,
+        "tilt": _smoothing(tilt.prior) if tilt else None,
         "objective": solution.objective_with(model.log_normaliser),
         "duality_gap": solution.duality_gap,
         "converged": solution.converged,

@@ -77,7 +77,7 @@ def make_plan(
         with journal.phase("base", "fitting the base"):
             bases = fit_bases(sample, domain, settings, pool, rows)
             if settings.base in ("auto", "mixture") and not settings.one_prior:
-                bases = tilted(bases, sample, domain, ends, settings, pool)
+                bases = tilted(bases, sample, ends, settings, pool)
             return bases
 
     if given:

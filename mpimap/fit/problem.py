@@ -86,7 +86,7 @@ def _quadratures(
     most = min(2**20 * settings.effort, settings.memory * 1e9 / (40 * len(whole) + 100))
     least = _FEWEST_FOR_A_GIVEN_PRIOR if uniform or settings.alpha else _FEWEST_POINTS
     idle = additive and plan.loads is None  # no grid pays, so u is nearly 0
-    wanted = least if idle else max(5 * plan.sample.fitting_rows * plan.bases.thinning, least)
+    wanted = (least if idle else max(5 * plan.sample.fitting_rows, least)) * plan.bases.thinning
     for caution in (1, 4, 16) if settings.alpha else CAUTIONS:
         with journal.phase("rule", "drawing quadrature points"):
             points = power_of_two(caution * wanted, least, most)
@@ -167,4 +167,6 @@ def finish(
         return model
     with journal.phase("normalise", "normalising on fresh points"):
         goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
+        if plan.sample:  # a tilt wastes draws, and the few rows that bear it need no such precision
+            goal = max(goal, min(goal * plan.bases.thinning**0.5, 0.05 / plan.sample.size**0.5))
         return normalised(model, goal, int(2**24 * settings.effort), (settings.seed, 5), pool)

@@ -78,6 +78,7 @@ def _evidence_tree(evidence: Evidence) -> Tree:
             "singles": bins.singles,
             "pair_centres": bins.pair_centres,
             "pairs": bins.pairs,
+            "tilted": bins.tilted,
         },
     }
 
@@ -87,7 +88,8 @@ def _inflation(tree: Tree, d: int) -> Inflation:
     fine, coarse = (own.shape[1] for own in centres)
     require(fine and coarse, "the evidence lacks some of its bins")
     pairs = array(tree, "pairs", d * (d - 1) // 2, coarse, coarse)
-    return Inflation(centres[0], array(tree, "singles", d, fine), centres[1], pairs)
+    singles = array(tree, "singles", d, fine)
+    return Inflation(centres[0], singles, centres[1], pairs, bool(tree.get("tilted")))
 
 
 def _priors(tree: Tree, model: Model) -> dict[Level, Prior]:

@@ -100,13 +100,3 @@ class UniformOnCube(Protocol):
     """A measure that its columns' maps make uniform, so that grid cells can be integrated."""
 
     def log_jacobian(self, points: Floats) -> Floats: ...
-
-
-@runtime_checkable
-class Rebalancing(Protocol):
-    """A measure made of parts, whose masses can be set without fitting it again."""
-
-    def rebalanced(
-        self, draws: Floats, draw_weights: Floats, rows: Floats, row_weights: Floats
-    ) -> Measure:
-        """With each part's share of the weighted draws moved towards its share of the rows."""

@@ -16,6 +16,7 @@ class Inflation:
     singles: Floats  # (dimension, bins)
     pair_centres: Floats  # (dimension, coarser bins)
     pairs: Floats  # (pairs of columns in lexical order, coarser bins, coarser bins)
+    tilted: bool = False  # whether light rows told the fit as much as heavy ones, where they lie
 
 
 @dataclass(frozen=True, eq=False)

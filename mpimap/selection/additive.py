@@ -1,9 +1,11 @@
 """Penalised regression on a sum of splines of single columns and of pairs."""
 
+from copy import copy
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
+from scipy.linalg import cho_factor, cho_solve, cholesky, lapack
+from scipy.special import logsumexp
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
@@ -14,7 +16,9 @@ from mpimap.grids.tensor import outer
 
 _BLOCK = 2**11
 _ROUNDS = 30
-_CONDITION = 1e-12  # the weakest penalty, beside the rows' own precision
+_NEGLIGIBLE = 0.2  # a gain in the log of the marginal likelihood
+_PENALTIES = (1e-12, 1e-5, 1e3)  # the least, the first and the most, over the rows' own precision
+_WILDEST = 50.0  # the log of a ratio; keeps a trial step finite
 
 
 class Design:
@@ -46,6 +50,12 @@ class Design:
             )
             for axes, chosen in zip(self._axes, self._chosen, strict=True)
         ]
+
+    def at(self, unit: Floats) -> "Design":
+        """The same functions at other rows."""
+        other = copy(self)
+        other.unit = unit
+        return other
 
     def values(self, coefficients: Floats) -> Floats:
         """On the grids."""
@@ -81,28 +91,85 @@ class Design:
         return pool.sum(gram)
 
 
-def penalties(gram: Floats, load: Floats, groups: Ints, start: Floats | None = None) -> Floats:
-    """Each coefficient's prior precision: for each group, that of greatest marginal likelihood.
+def _penalties(gram: Floats, load: Floats, groups: Ints, start: Floats | None = None) -> Floats:
+    """Each group's prior precision, by greatest marginal likelihood: MacKay's iteration.
 
-    The rows' weights in `gram` and `load` are their precisions. This is MacKay's iteration.
+    The rows' weights in `gram` and `load` are their precisions.
     """
     scales = np.bincount(groups, gram.diagonal()) + 1e-300
-    least, most = _CONDITION * scales, 1e3 * scales
-    own = 1e-5 * scales if start is None else start[np.unique(groups, return_index=True)[1]]
-    own, before = own.clip(least, most), np.inf
+    least, most = _PENALTIES[0] * scales, _PENALTIES[-1] * scales
+    penalties, before = (
+        (_PENALTIES[1] * scales if start is None else start).clip(least, most),
+        np.inf,
+    )
     for _ in range(_ROUNDS):
-        root = lapack.dpotrf(gram + np.diag(own[groups]), lower=1)[0]
+        root = lapack.dpotrf(gram + np.diag(penalties[groups]), lower=1)[0]
         inverse = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]
         half = inverse @ load
-        cost = -np.log(inverse.diagonal()).sum()
-        cost -= (half @ half + np.log(own[groups]).sum()) / 2
-        if before - cost < 0.3:
+        cost = -np.log(inverse.diagonal() * np.sqrt(penalties[groups])).sum() - half @ half / 2
+        if before - cost < _NEGLIGIBLE * (1 + len(groups) / 100):
             break
-        free = np.bincount(groups, 1 - own[groups] * (inverse**2).sum(0))
+        free = np.bincount(groups, 1 - penalties[groups] * np.einsum("ij,ij->j", inverse, inverse))
         squares = np.bincount(groups, (half @ inverse) ** 2) + 1e-300
-        own, before = (free / squares).clip(least, most), cost
-    return own[groups]
+        penalties, before = (free / squares).clip(least, most), cost
+    return penalties
 
 
-def ridge(gram: Floats, load: Floats, penalty: Floats) -> Floats:
-    return cho_solve(cho_factor(gram + np.diag(penalty)), load)
+def least_squares(
+    design: Design, gram: Floats, targets: Floats, weights: Floats, least_noise: float
+) -> Floats:
+    """The coefficients. A row's variance is a noise over its weight, and `gram` has those weights.
+
+    The noise is that of the residuals, so the two are found in turn.
+    """
+    centre = np.average(targets, weights=weights)
+    load, residuals = design.tested(weights * (targets - centre)), targets - centre
+    noise, penalties = np.inf, None
+    while (less := max(np.average(residuals**2, weights=weights), least_noise)) < 0.8 * noise:
+        noise = less
+        penalties = _penalties(gram / noise, load / noise, design.groups, penalties)
+        coefficients = cho_solve(cho_factor(gram + np.diag(noise * penalties[design.groups])), load)
+        coefficients[-1] += centre
+        residuals = targets - design.at_rows(coefficients)
+    return coefficients
+
+
+def power_mean(
+    design: Design, logs: Floats, power: float, precisions: Floats, known: list[Floats], pool: Pool
+) -> Floats:
+    """Coefficients for the log of e^logs' local power mean: a gamma regression. Collective.
+
+    It may hold any multiple of each `known` function, for the price of one coefficient.
+    """
+    from scipy.optimize import minimize
+
+    shift = (logsumexp(power * logs, b=precisions) - np.log(precisions.sum())) / power
+    size, extra = len(design.groups), np.array(known)
+    groups = np.r_[design.groups, design.groups[-1] + 1 + np.arange(len(known))]
+
+    def extended(loads: Floats) -> Floats:
+        return np.concatenate([loads, extra @ loads])
+
+    def plain(coefficients: Floats) -> Floats:
+        return coefficients[:size] + coefficients[size:] @ extra
+
+    gram = extended(extended(design.gram(precisions, pool)).T)
+    load = extended(design.tested(precisions * np.expm1(power * (logs - shift)) / power))
+    penalties = _penalties(gram, load, groups)[groups]
+    # In these coordinates the expected Hessian is the identity.
+    whitening = lapack.dtrtri(cholesky(gram + np.diag(penalties)))[0]
+
+    def cost(whitened: Floats) -> tuple[float, Floats]:
+        pool.pulse()
+        coefficients = whitening @ whitened
+        errors = np.minimum(power * (logs - shift - design.at_rows(plain(coefficients))), _WILDEST)
+        excess = np.expm1(errors)
+        value = precisions @ (excess - errors) / power**2 + penalties @ coefficients**2 / 2
+        slope = penalties * coefficients - extended(design.tested(precisions * excess / power))
+        return value, slope @ whitening
+
+    options = {"gtol": 0.01, "ftol": 0, "maxiter": 200}  # in standard errors
+    found = minimize(cost, np.zeros(len(load)), jac=True, method="L-BFGS-B", options=options)
+    coefficients = plain(whitening @ found.x)
+    coefficients[-1] += shift
+    return coefficients

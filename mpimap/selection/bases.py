@@ -39,7 +39,7 @@ class Tilt:
 
     grids: Grids
     values: Floats
-    priors: list[Prior]  # under which each grid was fitted
+    prior: Prior  # one under which its coefficients would be typical
 
     def __call__(self, unit: Floats) -> Floats:
         return self.grids.evaluate(self.values, unit)

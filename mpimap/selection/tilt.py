@@ -11,77 +11,91 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from mpimap.arrays import Floats, kish
-from mpimap.backends.halton import Halton
 from mpimap.backends.pool import Pool
-from mpimap.data.domain import Domain
 from mpimap.data.sample import Sample
 from mpimap.grids.basis import BASES
 from mpimap.grids.prior import Ends, Prior
-from mpimap.measures.columns import inside, to_unit
-from mpimap.measures.measure import Measure, Rebalancing
-from mpimap.selection.bases import Bases, Tilt, boxed, mixture_on
+from mpimap.grids.scattered import Grids
+from mpimap.measures.columns import to_unit
+from mpimap.measures.folds import floored
+from mpimap.selection.bases import MOST_TRIALS, Bases, Tilt, boxed, mixture_on
+from mpimap.selection.histograms import Cloud, towards
+from mpimap.selection.light_rows import FEWEST_UNSEEN, hidden_barriers, unseen_rows
 from mpimap.selection.mean_weight import mean_weight
-from mpimap.selection.trial import base_alone, make_trials
+from mpimap.selection.trial import base_alone, make_trials, power_of_two
 from mpimap.settings import Settings
 
-_DEPTH = 20.0  # in log weight below the typical row, past which rows fade from the base too
-_FADED = 4.0  # and this much deeper they are left out
-_FEWEST_UNSEEN = 16  # rows that are worth a regression
-_DRAWS = 2**15
-_BETA = 4.0
-
-
-def _unseen(weights: Floats) -> int:
-    """How many of the lightest rows a likelihood takes for one effective row."""
-    return int(np.searchsorted(np.cumsum(np.sort(weights)), weights.sum() / kish(weights))) + 1
+_BETA = 4.0  # the prior is then nearly one on the curvature alone
+_LEAST_RELIEF = 4  # times fewer unseen rows, for which a second base is fitted
+_SWEEPS = 3
+_BARRIERS_WORTH = 0.05  # in the mean held-out log density
 
 
 def _reweighted(sample: Sample, logs: Floats) -> Sample:
-    weights = np.exp(logs - logs.max())
+    weights = np.exp(np.maximum(logs - logs.max(), -70))
     return replace(sample, weights=weights * (kish(weights) / weights.sum()))
 
 
-def _balanced(base: Measure, tilt: Tilt, sample: Sample, seed: int) -> tuple[Measure, Tilt, float]:
-    uniforms = Halton(len(base.columns) + 1, _DRAWS, (seed, 6)).points(0, _DRAWS)
-    draws = base.slice(np.empty(0)).draw(uniforms)[0]
-    draws = draws.compress(inside(base.columns, draws), 1)
-    logs = tilt(to_unit(base.columns, draws)[0])
-    if isinstance(base, Rebalancing):
-        base = base.rebalanced(draws, softmax(logs), sample.points, sample.weights)
-    shifted = tilt.values - (logsumexp(logs) - np.log(_DRAWS)) / len(tilt.grids.levels)
-    return base, replace(tilt, values=shifted), _DRAWS / kish(softmax(logs))
+def _calibrated(bases: Bases, tilt: Tilt, rows: Cloud, seed: int, pool: Pool) -> Bases:
+    """With the tilt, once each of its grids in turn has been moved towards the rows' histogram.
+
+    Where a sum of splines cannot follow the weights, its errors do not cancel in a marginal.
+    """
+    wanted = len(rows.weights) ** 1.5 / kish(rows.weights) ** 0.5  # more, the more are wasted
+    count = power_of_two(wanted, 2**14, 2**19)
+    drawn = bases.rule(None, count, (seed, 6), pool).points
+    values, logs, grids = tilt.values.copy(), tilt(drawn), tilt.grids
+    parts, settled = grids.parts(values)[::-1], 0  # single columns have the last word
+    for level, part in parts * _SWEEPS:
+        pool.pulse()
+        change = towards(rows, Cloud(drawn, softmax(logs)), level, tilt.prior)
+        if change is not None:
+            part += change
+            logs += Grids([level], grids.basis).evaluate(change, drawn)
+        settled = settled + 1 if change is None else 0
+        if settled == len(parts):
+            break
+    values -= (logsumexp(logs) - np.log(count)) / len(grids.levels)  # to leave a mass near 1
+    return replace(bases, tilt=replace(tilt, values=values), thinning=count / kish(softmax(logs)))
 
 
-def tilted(
-    direct: Bases,
-    sample: Sample,
-    domain: Domain,
-    ends: Ends,
-    settings: Settings,
-    pool: Pool,
-) -> Bases:
-    """A tilted base, if it validates about as well as the `direct` one. Collective."""
-    if (unseen := _unseen(sample.weights)) < _FEWEST_UNSEEN:
-        return direct
-    logs = np.log(sample.weights)  # the typical row's is 0
-    kept = logs > -_DEPTH - _FADED
-    logs, fading = logs[kept], np.minimum(logs[kept] + _DEPTH, 0)
-    rows = replace(sample, points=sample.points.compress(kept, 1), folds=sample.folds[kept])
-    columns = boxed(_reweighted(rows, fading), domain, 0).final.columns
-    prior = replace(Prior.of(1, 1, 1, ends, BASES[settings.basis_degree]), beta=_BETA)
-    unit = to_unit(columns, rows.points)[0]
-    mean = mean_weight(unit, logs, np.exp(fading) / sample.redundancy, prior, pool)
-    flat = _reweighted(rows, mean.log_rests + fading)
-    if unseen < 4 * _unseen(flat.weights):
-        return direct
-    bases = mixture_on(columns, flat, domain, settings, pool)
-    tilt = Tilt(mean.grids, mean.values, [prior] * len(mean.grids.levels))
-    final, tilt, thinning = _balanced(bases.final, tilt, sample, settings.seed)
-    bases = replace(bases, final=final, tilt=tilt, thinning=thinning)
-    # On the same folds for both, since the two may have been given different numbers of them.
-    common = min(len(bases.trials), len(direct.trials))
+def _held_out_logs(bases: Bases, sample: Sample, fold: int) -> Floats:
+    unit, logs = bases.trials[fold].locate(sample.points.compress(sample.folds == fold, 1))
+    return floored(logs + (bases.tilt(unit) if bases.tilt else np.zeros(unit.shape[1])))
+
+
+def _sure_loss(ours: Bases, direct: Bases, sample: Sample, settings: Settings, pool: Pool) -> float:
+    """How far the direct base is ahead on held-out rows, less two standard errors. Collective."""
+    folds = range(min(len(ours.trials), len(direct.trials), MOST_TRIALS))
     scores = [
-        base_alone(make_trials(sample, replace(b, trials=b.trials[:common]), settings, pool))
-        for b in (bases, direct)
+        base_alone(make_trials(sample, replace(b, trials=b.trials[: len(folds)]), settings, pool))
+        for b in (ours, direct)
     ]
-    return bases if scores[0] > scores[1] - 0.02 - 1 / np.sqrt(sample.size) else direct
+    weights = np.concatenate([sample.weights[sample.folds == k] for k in folds])
+    leads = np.concatenate(
+        [_held_out_logs(direct, sample, k) - _held_out_logs(ours, sample, k) for k in folds]
+    )
+    errors = weights * (leads - np.average(leads, weights=weights)) / weights.sum()
+    return scores[1] - scores[0] - 2 * float(np.sqrt(sample.redundancy * errors @ errors))
+
+
+def tilted(direct: Bases, sample: Sample, ends: Ends, settings: Settings, pool: Pool) -> Bases:
+    """A tilted base, if it sees rows that the `direct` one does not. Collective.
+
+    Where the weight is, it must not be clearly worse.
+    """
+    if (unseen := unseen_rows(sample.weights)) < FEWEST_UNSEEN:
+        return direct
+    logs = np.log(sample.weights)
+    # Maps made of quantiles would squeeze a barrier, where the tilt changes fastest.
+    columns = boxed(_reweighted(sample, 0 * logs), sample.domain, 0).final.columns
+    rows = Cloud(to_unit(columns, sample.points)[0], sample.weights, sample.redundancy)
+    prior = replace(Prior.of(1, 1, 1, ends, BASES[settings.basis_degree]), strength=1, beta=_BETA)
+    tilt, rests = mean_weight(rows, prior, settings.seed, pool)
+    flat = _reweighted(sample, rests)
+    if unseen < _LEAST_RELIEF * unseen_rows(flat.weights):
+        return direct
+    bases = mixture_on(columns, flat, sample.domain, settings, pool)
+    bases = _calibrated(bases, tilt, rows, settings.seed, pool)
+    bearable = _BARRIERS_WORTH if hidden_barriers(sample) else 0
+    return bases if _sure_loss(bases, direct, sample, settings, pool) <= bearable else direct

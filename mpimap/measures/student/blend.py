@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import softmax
 
 from mpimap.arrays import Floats, Ints
 from mpimap.measures.columns import Column
@@ -86,25 +85,6 @@ class Blend:
 
     def sensitivities(self, budget: int) -> Sensitivities:
         return sensitivities(self, budget)
-
-    def _term_shares(self, points: Floats, weights: Floats) -> Floats:
-        """The share of the points' weight for which each term is responsible."""
-        masses = np.zeros(len(self.term_weights))
-        for start in range(0, len(weights), _BLOCK):
-            own = slice(start, start + _BLOCK)
-            masses += softmax(self.log_terms(points[:, own]), axis=0) @ weights[own]
-        return masses / weights.sum()
-
-    def rebalanced(
-        self, draws: Floats, draw_weights: Floats, rows: Floats, row_weights: Floats
-    ) -> "Blend":
-        """One EM step on the terms' weights."""
-        held = self._term_shares(draws, draw_weights) + 1e-300
-        weights = self.term_weights * (self._term_shares(rows, row_weights) / held).clip(0.5, 2)
-        charts = (
-            chart.with_weights(weights[start:stop]) for chart, start, stop in self.chart_terms()
-        )
-        return Blend(self.columns, float(weights[0]), tuple(charts))
 
     def draw_terms(self, terms: Ints, uniforms: Floats, given: Floats) -> Floats:
         """Draws of the trailing columns from the chosen terms, given the leading columns.

@@ -47,14 +47,17 @@ class Posterior:
         )
         values = self._directions(points)
         self._centre = values @ weights
-        values -= self._centre[:, None]
-        values *= np.sqrt(weights)
+        tilted = evidence.inflation and evidence.inflation.tilted
+        # In a tilted fit each place tells by its own effective rows, and not by its mass.
+        telling = weights / inflation(evidence, joint, points) if tilted else weights
+        values -= (values @ telling / telling.sum())[:, None]
+        values *= np.sqrt(telling)
         precision = values @ values.T
         # The ridge matters only under a very weak prior, where rounding would swamp its 1.
         np.fill_diagonal(precision, precision.diagonal() * (1 + 1e-11) + 1)
         self._covariance = np.linalg.inv(precision)
         self._noise = None
-        if evidence.inflation:
+        if evidence.inflation and not tilted:
             values *= np.sqrt(inflation(evidence, joint, points))
             self._noise = values @ values.T
         if view.given:
@@ -69,7 +72,7 @@ class Posterior:
         return self._directions(self._view.known(points)) - self._centre[:, None]
 
     def variances(self, changes: Floats, inflations: Floats) -> Floats:
-        """With unequal weights, the sandwich form; the prior's part stands for the bias."""
+        """With unequal weights and no tilt, a sandwich, in which the prior stands for the bias."""
         responses = self._covariance @ changes
         if self._noise is None:
             return np.maximum((responses * changes).sum(0), 0)
