@@ -1,6 +1,7 @@
 """A summary of the weights, without rows, from which a saved model works out its uncertainty."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +14,8 @@ from mpimap.model.evidence import Evidence, Inflation
 from mpimap.selection.histograms import DOUBT
 from mpimap.solve.schemes import Scheme
 
-_UNSEEN = 0.1
+_TILT_STRENGTH = 0.3  # set by the coverage of bands
+_UNSEEN = 0.1  # of an effective row
 _ROWS_PER_BIN = 25
 _SINGLE_BINS, _PAIR_BINS = 64, 24
 
@@ -45,7 +47,11 @@ def summarise(plan: Plan, scheme: Scheme, rows: float) -> Evidence:
     priors = {level: scheme.prior_of(level) for level in scheme.levels}
     if (sample := plan.sample) is None:
         return Evidence(rows, priors, rows)
-    inflation = _inflation_by_bin(sample, plan.bases.final.columns, bool(plan.bases.tilt))
+    if tilt := plan.bases.tilt:
+        # A tilt's own prior is for weights. Its errors in the density are far smaller than that.
+        prior = replace(tilt.prior, strength=_TILT_STRENGTH)
+        priors = dict.fromkeys(tilt.grids.levels, prior) | (priors if plan.loads else {})
+    inflation = _inflation_by_bin(sample, plan.bases.final.columns, bool(tilt))
     return Evidence(rows, priors, sample.size, sample.redundancy, inflation)
 
 

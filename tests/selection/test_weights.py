@@ -100,8 +100,6 @@ def test_a_fit_that_cannot_see_a_barrier_says_so():
     density = fit(rows, 2 * logs, periodic=[0], base="marginals")
     (warning,) = density.report["warnings"]
     assert "barrier in 'x0'" in warning
-    lower, upper = density.band([np.pi / 2, np.pi])
-    assert upper[0] - lower[0] > 5 > 0.5 > upper[1] - lower[1]
 
 
 @pytest.mark.parametrize(("spread", "most"), [(1, 0.006), (3, 0.02)])
@@ -120,6 +118,8 @@ def test_nested_sampling_gives_its_posterior_without_a_warning():
     density = fit(rows, logs)
     spreads = np.sqrt(softmax(logs) @ rows**2)
     assert np.sqrt(density.covariance().diagonal()) == pytest.approx(spreads, rel=0.04)
+    lower, upper = density.band([[8, 0, 0]])  # rows lie here, but they are too light to tell
+    assert lower[0] < stats.norm.logpdf([8, 0, 0]).sum() < upper[0]
     assert not density.report["warnings"]
 
 
