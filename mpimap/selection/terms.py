@@ -193,7 +193,8 @@ def tune_term(
         found = finer.best_strength(found.prior, found, least_gain)
         found = finer.polished(found, [(2, 0)], least_gain)
         step, reached = found.gain - best.gain, finer.level
-        if step > finer.negligible and finer.lead(found, best) > 0:
+        # One axis goes through many levels, and one of those would gain by chance.
+        if step > finer.negligible and (len(best.axes) > 1 or finer.lead(found, best) > 0):
             grid, best = finer, found
         if best.gain + max(step, 0) < goal:
             return best

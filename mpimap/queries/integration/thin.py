@@ -29,6 +29,7 @@ _BATCH_ENTRIES = 2**20
 _MOST_ENTRIES = 2**24
 _DRAW_ENTRIES = 2**21
 _COARSEST = 3
+_TABLE_TOLERANCE = 1e-3  # in the log density; a table is a hundred times as quick
 
 
 def _edges(view: View, axis: int, box: Box, level: int) -> Floats:
@@ -89,7 +90,7 @@ class ThinIntegral:
         if len(view.kept) in (1, 2):
             self._table = self._tabulated()
             error = float(np.sqrt(np.mean((self(trial) - logs) ** 2)))
-            if error < max(10 * tolerance, self.error):
+            if error < max(_TABLE_TOLERANCE, self.error):
                 self.error = max(self.error, error)
             else:
                 self._table = None

@@ -54,7 +54,10 @@ def _seen_on(axes: Sequence[int], priors: Mapping[Level, Prior]) -> dict[Prior, 
     groups: dict[Prior, list[Level]] = {}
     for level, prior in priors.items():
         own = replace(prior, ends=tuple(prior.ends[axis] for axis in axes))
-        groups.setdefault(own, []).append(tuple(min(level[axis], _FINEST) for axis in axes))
+        # Cubics stop at the level past which bias is as large as noise, so the next one counts too.
+        finer = prior.basis.degree > 1
+        seen = tuple(level[axis] and min(level[axis] + finer, _FINEST) for axis in axes)
+        groups.setdefault(own, []).append(seen)
     groups = {prior: levels for prior, levels in groups.items() if any(map(any, levels))} or groups
     strongest, d = max(groups, key=lambda prior: prior.strength), len(axes)
     if "zero" not in strongest.ends:  # the search may have passed over a pair that matters
