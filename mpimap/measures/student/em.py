@@ -72,23 +72,22 @@ def add_moments(
     There w is the row's weight, times its responsibility, times its expected precision. The free
     corner [0, -1] gains the component's mass.
     """
-    poles, means = packed[0], packed[1]
     work, spreads, terms = buffers
-    total = work[-1]
+    total = work[len(circular) + 2]
     for start in range(first, last, BLOCK):
         count, own = min(BLOCK, last - start), weights[start:]
         block_terms(points, start, count, circular, packed, work, spreads, terms)
         for i in range(count):
             total[i] = own[i] / total[i]
         work[len(circular), :] = 1
-        for k in range(len(means)):
+        for k in range(len(sums)):
             term, spread, mass = terms[k], spreads[k], np.float32(0)
             for i in range(count):
                 share = term[i] * total[i]
                 mass += share
                 term[i] = share / spread[i]
             sums[k, 0, len(circular)] += mass
-            centre_block(points, start, count, circular, poles[k], means[k], work)
+            centre_block(points, start, count, circular, packed, k, work)
             _add_products(term, work, count, sums[k])
 
 
@@ -103,7 +102,7 @@ def _expect(
 ) -> Floats:
     components, d = packed[1].shape
     buffers = (
-        scratch(d + 3, BLOCK, weights),
+        scratch(2 * d + 3, BLOCK, weights),
         scratch(components, BLOCK, weights),
         scratch(components, BLOCK, weights),
     )

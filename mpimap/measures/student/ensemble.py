@@ -39,7 +39,7 @@ _CHANCE = 3.0  # in the summed held-out log density of one column
 _PULLS = (0.9, 0.15)  # rows per column; smooth data like the first, and clustered data the second
 _MOST_HELD_OUT = 30_000
 _COMPONENTS = 700  # in the whole base, about; evaluation costs in proportion
-_POLISH_STEPS = 8
+_POLISH_STEPS, _POLISH_ROWS = 8, 100  # the rows in a batch, for each component
 _CHARGE = 1.5  # in the summed held-out log density, for each parameter of a warp
 
 
@@ -169,7 +169,10 @@ class Ensemble:
     def final(self) -> Blend:
         def polish(member: Member, team: Pool) -> Member:
             rows = self._views[member.chart].rows(self._sample.folds >= 0, member.number)
-            mixture = improve(member.mixture, rows, _POLISH_STEPS, len(rows), 0, team)
+            # Where quarters of the rows are ample, the last four steps average over them.
+            ample = rows.size > 4 * _POLISH_ROWS * len(member.mixture.weights)
+            steps, batch = (12, len(rows) // 4) if ample else (_POLISH_STEPS, len(rows))
+            mixture = improve(member.mixture, rows, steps, batch, 0, team)
             if mixture.scales.size < rows.size / 100 and len(mixture.weights) <= 8:
                 mixture = with_fitted_tails(mixture, rows, team)
             return replace(member, mixture=mixture)

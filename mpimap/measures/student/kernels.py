@@ -13,6 +13,7 @@ from mpimap.arrays import Floats
 from mpimap.backends.compiled import exp_below_zero, inner_kernel, kernel, log_above_zero, scratch
 
 BLOCK = 256
+_NARROW = 1e7  # about the square of a distance from the origin, in widths
 
 
 @inner_kernel
@@ -51,28 +52,41 @@ def factorise(scales: Floats, log_weights: Floats, dofs: Floats) -> tuple[Floats
 
 
 @inner_kernel
+def _centre(along: Floats, circular: bool, pole: float, mean: float, out: Floats) -> None:
+    real = along.dtype.type
+    centre, tangent = real(mean), real(pole)
+    if circular:
+        for i in range(len(along)):
+            ratio = (along[i] - tangent) / (real(1) + along[i] * tangent)
+            out[i] = real(2) * min(max(ratio, real(-1e6)), real(1e6)) - centre
+    else:
+        for i in range(len(along)):
+            out[i] = along[i] - centre
+
+
+@inner_kernel
 def centre_block(
     points: Floats,
     start: int,
     count: int,
     circular: Floats,
-    pole: Floats,
-    mean: Floats,
-    out: Floats,
+    packed: tuple[Floats, ...],
+    k: int,
+    work: Floats,
 ) -> None:
-    """One component's coordinates of a block of points, less its mean.
+    """Component k's coordinates of the block that `block_terms` last saw, less its mean.
 
-    The difference is taken in double precision, so a narrow component may lie far out.
+    Where the component is narrow and far out, the difference is taken in double precision.
     """
-    for axis in range(len(mean)):
-        along, row, centre, tangent = points[axis, start:], out[axis], mean[axis], pole[axis]
-        if circular[axis]:
-            for i in range(count):
-                ratio = (along[i] - tangent) / (1 + along[i] * tangent)
-                row[i] = 2 * min(max(ratio, -1e6), 1e6) - centre
+    poles, means, whiteners, _, powers = packed
+    d = len(circular)
+    for axis in range(d):
+        shape = circular[axis], poles[k, axis], means[k, axis], work[axis]
+        reach = (1 + abs(means[k, axis])) * whiteners[k, axis, axis]
+        if reach * reach * powers[k] > _NARROW:
+            _centre(points[axis, start : start + count], *shape)
         else:
-            for i in range(count):
-                row[i] = along[i] - centre
+            _centre(work[d + 3 + axis, :count], *shape)
 
 
 @inner_kernel
@@ -88,17 +102,21 @@ def block_terms(
 ) -> None:
     """The mixture at a block of points, as exp(peak) · total.
 
-    `work` has dimension + 3 rows, and the last two receive peak and total. terms[k] receives
-    component k's part of the total, and spreads[k] its 1 + Mahalanobis² / dof.
+    `work` has 2 d + 3 rows: d + 1 and d + 2 receive peak and total, and the last d the points.
+    terms[k] receives component k's part of the total, and spreads[k] its 1 + Mahalanobis² / dof.
     """
-    poles, means, whiteners, heights, powers = packed
+    _, means, whiteners, heights, powers = packed
     real, d = work.dtype.type, len(circular)
     white, peak, total = work[d], work[d + 1], work[d + 2]
     farthest = real(1e30 if work.itemsize == 4 else 1e300)
     peak[:] = -np.inf
     total[:] = 0
+    for axis in range(d):
+        along, copy = points[axis, start:], work[d + 3 + axis]
+        for i in range(count):
+            copy[i] = along[i]
     for k in range(len(means)):
-        centre_block(points, start, count, circular, poles[k], means[k], work)
+        centre_block(points, start, count, circular, packed, k, work)
         spread, term, height, power = spreads[k], terms[k], heights[k], powers[k]
         spread[:] = 1
         for a in range(d):
@@ -140,7 +158,7 @@ def log_density(
 ) -> Floats:
     """Also fills `shares`, (components, count), with the responsibilities, unless it is empty."""
     (components, d), like = packed[1].shape, packed[3]
-    work = scratch(d + 3, BLOCK, like)
+    work = scratch(2 * d + 3, BLOCK, like)
     spreads, terms = scratch(components, BLOCK, like), scratch(components, BLOCK, like)
     peak, total = work[d + 1], work[d + 2]
     out = np.empty(points.shape[1])

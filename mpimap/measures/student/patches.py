@@ -87,7 +87,7 @@ def _expect(
     d = len(circular)
     points, weights = np.empty((d, BLOCK)), np.empty(BLOCK, np.float32)
     most = max([reaching[patch].sum() for patch in runs[:, 0]])
-    work = scratch(d + 3, BLOCK, weights)
+    work = scratch(2 * d + 3, BLOCK, weights)
     buffers = work, scratch(most, BLOCK, weights), scratch(most, BLOCK, weights)
     poles, means, whiteners, heights, powers = packed
     for patch, first, last in runs:
