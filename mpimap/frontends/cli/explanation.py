@@ -8,6 +8,7 @@ from mpimap.grids.basis import Basis
 from mpimap.io.readers.table import listing
 from mpimap.model.report import ComponentReport, HeldOut, Report
 from mpimap.queries.density import Density
+from mpimap.settings import Settings
 
 _BASES = {
     "uniform": "uniform on the box",
@@ -43,6 +44,25 @@ def _order(report: Report) -> str:
     return f"rows taken as {taken}{reason}; --order overrides this"
 
 
+def _one_prior(report: Report) -> bool:
+    """Whether all grids share α and β, as they always did in the first release."""
+    return "degree" not in report or Settings(**report["settings"]).one_prior
+
+
+def _smoothing(report: Report) -> str:
+    functions = "hats" if report.get("degree", 1) == 1 else "cubic splines"
+    if not _one_prior(report):
+        return f"{functions}, with a prior for each set of columns, which --json lists"
+    alpha, beta = (
+        f"{name} {value:.4g} ({'given' if report['settings'][name] else 'chosen'})"
+        for name, value in (("alpha", report["alpha"]), ("beta", report["beta"]))
+    )
+    return (
+        f"{functions}, with {alpha} and {beta}: the prior's weight, and the inverse of its "
+        f"correlation length, which is {1 / report['beta']:.2g} with each column mapped onto [0, 1]"
+    )
+
+
 def _held_out(scores: HeldOut) -> str:
     return f"{scores['final']:.4f} ({scores['base']:.4f} for the base alone)"
 
@@ -54,7 +74,8 @@ def summary(report: Report, path: str) -> str:
         _order(report),
         f"method {report['method']}, base {report['base']}, "
         f"{_count(len(report['components']), 'component grid')}, "
-        f"alpha {report['alpha']:.3g}, beta {report['beta']:.3g}, j {report['objective']:.6f}",
+        + f"alpha {report['alpha']:.3g}, beta {report['beta']:.3g}, " * _one_prior(report)
+        + f"j {report['objective']:.6f}",
     ]
     if report["held_out"]:
         lines.append(f"held-out mean log density {_held_out(report['held_out'])}")
@@ -89,15 +110,7 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
         yield "warning", warning
     yield "base", f"{report['base']}: {_BASES[report['base']]}, which the grids correct"
     yield "method", f"{report['method']}: {_METHODS[report['method']]}"
-    alpha, beta = (
-        f"{name} {value:.4g} ({'given' if report['settings'][name] else 'chosen'})"
-        for name, value in (("alpha", report["alpha"]), ("beta", report["beta"]))
-    )
-    yield (
-        "smoothing",
-        f"{alpha} and {beta}: the prior's weight, and the inverse of its correlation length, "
-        f"which is {1 / report['beta']:.2g} with each column mapped onto [0, 1]",
-    )
+    yield "smoothing", _smoothing(report)
     if scores := report["held_out"]:
         gain = scores["final"] - scores["base"]
         yield (
@@ -123,7 +136,7 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
 
 def _component_table(components: list[ComponentReport], basis: Basis) -> Iterator[str]:
     yield f"{_count(len(components), 'component grid')}; level l has 2^l cells along its column"
-    table = [("levels", "nodes", "coefficient", "objective", "steps", "rank", "seconds")]
+    table = [("levels", "functions", "coefficient", "objective", "steps", "rank", "seconds")]
     table += [
         (
             " ".join(map(str, c["levels"])),
