@@ -79,3 +79,9 @@ def test_clusters_far_apart_are_resolved(dimension, clusters, apart):
     )
     truth = logsumexp(stats.norm.logpdf(fresh[:, None] - centres).sum(2), 1) - np.log(clusters)
     assert np.mean(truth - fitted_base(rows).logpdf(fresh.T.copy())) < 0.02
+
+
+def test_weights_that_leave_few_rows_to_search():
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    base = fitted_base(rows, weights=np.where(np.arange(400) < 20, 1, 1e-12))
+    assert mass_within(base, [-5, -5], [5, 5]) == pytest.approx(1, abs=0.05)

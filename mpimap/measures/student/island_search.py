@@ -98,6 +98,8 @@ def search(rows: Folded, mainland: Mixture) -> tuple[list[Mixture], Mixture]:
     Most islands show in the graph of neighbours. In many columns a gap is hardly wider than the
     distance between neighbours, so more are tried wherever the rows most outnumber the density.
     """
+    if len(rows.weights) < 3 * _NEIGHBOURS:  # a few rows hold nearly all the weight
+        return [], mainland
     d, pooled = len(rows.points), np.tensordot(mainland.weights, mainland.scales, 1)
     near = replace(mainland.keep(np.zeros(1, int)), scales=pooled[None])
     graph, logs = _Graph(rows, near), mainland.rough_logpdf(rows.points)

@@ -53,9 +53,7 @@ def _fitted(bump: Mixture, rows: Folded, seed: int) -> Mixture:
 class _Ends:
     """Each column's outermost values, for rows that a skewed column's wide components cover."""
 
-    values: (
-        Floats  # (2, dimension, marks), rising outwards: −x at the lower end, and x at the upper
-    )
+    values: Floats  # (2, dimension, marks), rising outwards: −x at the lower end, then x
     shares: Floats  # (marks,)
 
     @classmethod
@@ -77,13 +75,12 @@ class _Ends:
 
 @dataclass(frozen=True)
 class Islands:
-    """All but `warps` is in the chart that they make."""
+    """The mixtures and `rows` are in the chart that `warps` make."""
 
     warps: tuple[Warp, ...]
     sketch: Mixture  # of the mainland
     bumps: Sequence[Mixture] = ()  # one component for each island
     rows: Folded | None = None  # in which they were found; the weights sum to 1
-
     members: Sequence[Floats] = ()  # some rows of each island, as they were recorded
 
     def _mapped(self, rows: Folded) -> Folded:
@@ -173,9 +170,9 @@ def find_islands(
     weights = (sample.weights[:_SKETCH_ROWS] / sample.redundancy).astype(np.float32)
     doublings = int(np.clip(np.log2(len(weights) / 40 / len(points)), 3, 5))
     rough = sketch(Rows(points, weights, len(points)), circular, doublings, [seed, 7])
-    islands = Islands(
-        warps, rough.keep(rough.weights > min(HEAVIEST, 0.3 / 2**doublings))
-    ).searched(sample, seed)
+    # A light component may be on an island, which would then not look unlikely.
+    mainland = rough.keep(rough.weights > min(HEAVIEST, 0.3 / 2**doublings))
+    islands = Islands(warps, mainland).searched(sample, seed)
     if outskirts:
         islands = islands.searched(outskirts(islands.rarity(sample)), seed)
     if not islands.bumps:
