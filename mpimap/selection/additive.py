@@ -34,9 +34,8 @@ class Design:
         for axes in self._axes:
             variances = outer([(values**2).mean(0) for values in axes])
             shape = [values.shape[1] for values in axes]
-            self._chosen.append(
-                np.unravel_index(np.argsort(-variances, kind="stable")[:most], shape)
-            )
+            smoothest = np.argsort(-variances, kind="stable")[:most]
+            self._chosen.append(np.unravel_index(smoothest, shape))
         sizes = [len(chosen[0]) for chosen in self._chosen]
         self.groups = np.arange(len(levels) + 1).repeat([*sizes, 1])
 
@@ -98,10 +97,8 @@ def _penalties(gram: Floats, load: Floats, groups: Ints, start: Floats | None = 
     """
     scales = np.bincount(groups, gram.diagonal()) + 1e-300
     least, most = _PENALTIES[0] * scales, _PENALTIES[-1] * scales
-    penalties, before = (
-        (_PENALTIES[1] * scales if start is None else start).clip(least, most),
-        np.inf,
-    )
+    penalties = (_PENALTIES[1] * scales if start is None else start).clip(least, most)
+    before = np.inf
     for _ in range(_ROUNDS):
         root = lapack.dpotrf(gram + np.diag(penalties[groups]), lower=1)[0]
         inverse = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]

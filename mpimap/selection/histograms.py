@@ -53,10 +53,9 @@ class Cloud:
 
 def _smoothed(design: Design, values: Floats, precisions: Floats) -> Floats:
     """Values that scatter more than their precisions allow are smoothed more."""
-    weights = precisions / precisions.mean()
-    return least_squares(
-        design, design.gram(weights, Pool()), values, weights, 1 / precisions.mean()
-    )
+    noise = 1 / precisions.mean()
+    weights = noise * precisions
+    return least_squares(design, design.gram(weights, Pool()), values, weights, noise)
 
 
 def towards(rows: Cloud, draws: Cloud, level: Level, prior: Prior) -> Floats | None:
@@ -79,7 +78,9 @@ def towards(rows: Cloud, draws: Cloud, level: Level, prior: Prior) -> Floats | N
     numbers, logs = seen.rows[both], np.log(seen.sums[both] / drawn.sums[both])
 
     # A cell's own count is low just when it has caught a heavy row, which would then be ignored.
-    evenness = _smoothed(design, np.log(seen.counts[both] / numbers), np.minimum(numbers, 30))
+    evenness = _smoothed(
+        design, np.log(seen.counts[both] / numbers), numbers.clip(0, _ROWS_PER_CELL)
+    )
     evenness = np.exp(np.minimum(design.at_rows(evenness), 0))
     precisions = 1 / (rows.redundancy / (numbers * evenness) + 1 / drawn.counts[both])
     rough = _smoothed(design, logs, precisions)

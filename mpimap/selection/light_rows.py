@@ -7,7 +7,8 @@ from mpimap.data.sample import Sample
 
 FEWEST_UNSEEN = 16  # rows that could tell anything
 _FEW_EFFECTIVE = 100  # rows; with fewer, the weights' own scatter is poorly known
-_STRETCHES = 100
+_STRETCHES = 100  # of equally many rows, along a column
+_CONTRAST = 256  # between the weights of two stretches; more than chance gives
 
 
 def unseen_rows(weights: Floats) -> int:
@@ -30,8 +31,7 @@ def hidden_barriers(sample: Sample) -> list[str]:
         masses = np.roll(masses, -masses.argmax()) if periodic else masses
         masses = np.r_[masses, masses[:1]] if periodic else masses
         sides = np.minimum(np.maximum.accumulate(masses), np.maximum.accumulate(masses[::-1])[::-1])
-        # Those on both sides weigh so much more that chance is no explanation.
-        if (masses * FEWEST_UNSEEN**2 < np.minimum(sides, FEWEST_UNSEEN**2)).any():
+        if (masses < np.minimum(sides / _CONTRAST, 1)).any():
             names.append(name)
     return names
 

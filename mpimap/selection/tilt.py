@@ -28,11 +28,12 @@ from mpimap.settings import Settings
 _BETA = 4.0  # the prior is then nearly one on the curvature alone
 _LEAST_RELIEF = 4  # times fewer unseen rows, for which a second base is fitted
 _SWEEPS = 3
+_DEPTH = 70.0  # in log weight; the mixture's single precision would see lighter rows as none
 _BARRIERS_WORTH = 0.05  # in the mean held-out log density
 
 
 def _reweighted(sample: Sample, logs: Floats) -> Sample:
-    weights = np.exp(np.maximum(logs - logs.max(), -70))
+    weights = np.exp(np.maximum(logs - logs.max(), -_DEPTH))
     return replace(sample, weights=weights * (kish(weights) / weights.sum()))
 
 
