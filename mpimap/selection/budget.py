@@ -10,7 +10,6 @@ from mpimap.quadrature.elimination import Scope, buckets
 from mpimap.settings import Settings
 
 _FINEST = {1: 11, 2: 8, 3: 5}  # by the number of a term's axes, so that its mesh stays small
-_SOLID = 8  # a cell in three dimensions costs as much to solve as this many in two
 
 
 def _scopes(terms: Sequence[Scope]) -> list[Scope]:
@@ -41,8 +40,9 @@ class Budget:
         )
 
     def most_cells(self, axes: int) -> float:
-        cells = min(1000 * self.rows**0.25 * self.effort, 4 * self.rows, 5e4 * self.memory)
-        return max(cells / (_SOLID if axes > 2 else 1), 64)
+        """Solid grids cost far more a cell, and are further from resolving a density."""
+        cells = 7 * self.rows**0.5 if axes > 2 else min(1000 * self.rows**0.25, 4 * self.rows)
+        return max(min(cells * self.effort, self.memory * (8e3 if axes > 2 else 5e4)), 64)
 
     def finest_on(self, axes: Sequence[int]) -> Level:
         """A grid that covers every one that a term on these axes may get."""

@@ -33,7 +33,7 @@ class _Layout:
     entry_signs: Floats | None  # None if all are 1
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def _layout(basis: Basis, axes: tuple[tuple[int, str], ...]) -> _Layout:
     sizes = [basis.dimension(*axis) for axis in axes]
     # The longest axis varies slowest, which makes the band narrowest.

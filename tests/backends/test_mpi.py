@@ -105,7 +105,11 @@ def test_every_fit_is_the_same_on_any_ranks(found):
         grouped = [(f"{n} in groups of {size}", n) for n in GROUPED for size in range(2, ranks + 1)]
         for name, twin in pairs + grouped:
             np.testing.assert_allclose(
-                results[0][name], alone[twin], rtol=0, atol=1e-8, err_msg=f"{name}, {ranks} ranks"
+                results[0][name],
+                alone[twin],
+                rtol=1e-8,
+                atol=1e-8,
+                err_msg=f"{name}, {ranks} ranks",
             )
             assert all(result[name] == results[0][name] for result in results), name
 

@@ -69,7 +69,8 @@ def test_stopped_fits_resume_on_other_ranks_to_the_same_answer(tmp_path):
     found = results_of(stop_at_every_chance, 3, tmp_path)[0]
     for arguments, (broken, unbroken, resumed) in zip(FITS, found, strict=True):
         np.testing.assert_allclose(broken, unbroken, rtol=0, atol=1e-8, err_msg=arguments)
-        assert any("Newton steps" in line for line in resumed), resumed
+        # Where the terms' combination is the answer already, there is no step to stop at.
+        assert arguments == FITS[0] or any("Newton steps" in line for line in resumed), resumed
     first, third = found[0][2], found[2][2]
     assert "rows of a pass" in first[0] and "the plan" not in first[0]
     assert any("the plan" in line and "rows of a pass" in line for line in first)

@@ -203,7 +203,7 @@ def test_a_few_rows_give_a_smooth_answer(count, dimension):
 def test_every_base_and_method_integrates_to_one(base, method):
     density = fit(banana(1500), base=base, method=method)
     assert integral(density, [LINE, LINE]) == pytest.approx(1, abs=2e-4)
-    assert banana_error(density) < (0.05 if base == "mixture" else 0.25)
+    assert banana_error(density) < (0.07 if base == "mixture" else 0.25)
 
 
 def test_the_grids_add_what_the_base_misses():

@@ -80,7 +80,9 @@ def best_tails(mixture: Mixture, validation: Rows, team: Pool) -> Rung:
         lambda x: np.array([o.rough_logpdf(x) for o in options]), validation.points, team
     )
     changes = (logs - logs[0]) * validation.weights
-    best = int(np.argmax(changes.sum(1) - np.sqrt((changes**2).sum(1))))
+    # Heavier tails must gain a standard error, and lighter ones need only gain.
+    heavier = [option.dofs.sum() < mixture.dofs.sum() for option in options]
+    best = int(np.argmax(changes.sum(1) - heavier * np.sqrt((changes**2).sum(1))))
     return Rung(options[best], logs[best])
 
 
