@@ -10,6 +10,7 @@ BENCHMARKS = {
     "coverage": "bench.coverage",
     "features": "bench.features.main",
     "published": "bench.published",
+    "queries": "bench.queries",
     "ranks": "bench.features.ranks",
     "reader": "bench.reader",
 }

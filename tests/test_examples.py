@@ -8,6 +8,7 @@ import numpy as np
 import pandas
 import pytest
 from scipy.integrate import quad
+from scipy.stats import chi2, norm
 
 import mpimap
 
@@ -76,6 +77,35 @@ def test_a_biased_simulation(follow):
     table = pandas.read_csv("profile.csv")
     assert np.std(table["free_energy"] - profile(table["phi"])) < 0.5
     assert "#! SET periodic_psi true" in Path("fes.dat").read_text()
+
+
+def test_the_umbrella_recipe(follow):
+    pytest.importorskip("pymbar")
+    found = follow("recipes.md", "Umbrella")
+    left, right = (quad(lambda x: np.exp(-4 * (x * x - 1) ** 2 - x), a, a + 3)[0] for a in (-3, 0))
+    assert np.log(left / right) == pytest.approx(1.86, abs=0.005)
+    assert found["log_ratio"] == pytest.approx(1.86, abs=0.2)
+    assert found["profile"] - found["profile"][0] == pytest.approx([0, 5, 2], abs=0.3)
+
+
+def test_the_evidence_recipe(follow):
+    found = follow("recipes.md", "The evidence")
+    assert found["log_evidence"] == pytest.approx(-7, abs=0.02)
+    assert 0.002 < found["error"] < 0.01
+
+
+def test_the_tension_recipe(follow):
+    shift = np.array([3.4, -0.8])
+    exact = norm.isf(chi2(2).sf(shift @ np.linalg.solve([[2, 0.6], [0.6, 1.5]], shift)) / 2)
+    assert f"is {exact:.2f} σ" in (ROOT / "docs/recipes.md").read_text(encoding="utf-8")
+    assert follow("recipes.md", "The tension")["sigmas"] == pytest.approx(exact, abs=0.1)
+
+
+def test_the_page_of_queries(follow):
+    found = follow("queries.md")
+    low, high = found["quantiles"].T
+    assert np.median(high - low) == pytest.approx(2 * 1.645, rel=0.05)
+    assert found["places"].std(0) == pytest.approx([12**-0.5] * 3, rel=0.05)
 
 
 def test_the_command_line_page(follow):

@@ -15,7 +15,7 @@ from mpimap.measures.measure import Lines
 
 Tilt = Callable[[Floats, Ints], Floats]  # takes what `Lines` takes
 
-_TAIL_NODES = np.array([0, 1e-6, 1e-3, 0.03, 0.2])  # in cells from an end
+_TAIL_NODES = np.array([0, 1e-5, 3e-3, 0.1])  # in cells from an end
 _LAST_PLACE = 1e-15
 _MOST_PASSES = 8
 _CROWDED = 5  # times a cell's even share of the mass
@@ -35,13 +35,13 @@ def _cells(edges: Floats, values: Floats) -> Ints:
 
 
 @kernel
-def _evened(edges: Floats, needs: Floats) -> Floats:
-    """For each line, new edges that give every cell the same need."""
-    result, count = edges.copy(), needs.shape[1]
+def _evened(edges: Floats, needs: Floats, count: int) -> Floats:
+    """For each line, inner edges that give `count` cells the same need."""
+    result, last = np.zeros((len(edges), count + 1)), needs.shape[1] - 1
     for line in range(len(edges)):
         step, cell, passed = needs[line].sum() / count, 0, 0.0
         for k in range(1, count):
-            while cell < count - 1 and passed + needs[line, cell] < k * step:
+            while cell < last and passed + needs[line, cell] < k * step:
                 passed += needs[line, cell]
                 cell += 1
             low, share = edges[line, cell], (k * step - passed) / needs[line, cell]
@@ -54,42 +54,42 @@ def _stretched(unit: Floats) -> Floats:
     return logit(unit.clip(_LAST_PLACE, 1 - _LAST_PLACE))
 
 
+def _following(nodes: Floats, masses: Floats, cells: int) -> Floats:
+    """New nodes. The cube root suits a rule of second order; the rest keeps cells' masses small."""
+    edges = _stretched(nodes)
+    needs = np.cbrt((masses + _NOISE) * np.diff(edges) ** 2)
+    nodes = expit(_evened(edges, needs / needs.sum(1, keepdims=True) + 0.5 * masses, cells))
+    nodes[:, 0], nodes[:, -1] = 0, 1
+    return nodes
+
+
 class Laws:
-    def __init__(self, base: Lines, tilt: Tilt, count: int, cells: int) -> None:
-        """The nodes start evenly spaced, and move until they follow each line's mass."""
-        self.column, self._base = base.column, base
-        tail = _TAIL_NODES / cells
-        self._nodes = np.tile(np.r_[tail, np.arange(1, cells) / cells, 1 - tail[::-1]], (count, 1))
-        self._heights = np.empty(self._nodes.shape)
-        self._rises, self._masses = np.empty((2, count, self._nodes.shape[1] - 1))
-        lines = np.arange(count)
-        self._fill(lines, tilt)
+    def __init__(self, base: Lines, tilt: Tilt, count: int, first: int, cells: int) -> None:
+        """A `first` table has even cells. The nodes then move until they follow each line's mass."""
+        self.column, self._base, lines = base.column, base, np.arange(count)
+        tail = _TAIL_NODES / first
+        even = np.tile(np.r_[tail, np.arange(1, first) / first, 1 - tail[::-1]], (count, 1))
+        nodes = _following(even, self._tabulated(even, lines, tilt)[2], cells)
+        heights, rises, masses = self._tabulated(nodes, lines, tilt)
         for _ in range(_MOST_PASSES):
-            self._move_nodes(lines)
-            self._fill(lines, tilt)
-            if not len(lines := lines[self._masses[lines].max(1) > _CROWDED / (cells + 8)]):
+            if not len(lines := lines[masses[lines].max(1) > _CROWDED / cells]):
                 break
-        self._shares = np.c_[np.zeros(count), np.cumsum(self._masses, 1)]
+            nodes[lines] = _following(nodes[lines], masses[lines], cells)
+            heights[lines], rises[lines], masses[lines] = self._tabulated(nodes[lines], lines, tilt)
+        self._nodes, self._heights, self._rises, self._masses = nodes, heights, rises, masses
+        self._shares = np.c_[np.zeros(count), np.cumsum(masses, 1)]
         self._shares /= self._shares[:, -1:]
 
     def _below(self, unit: Floats, lines: Ints) -> Floats:
         return self._base(unit, lines) + _FLOOR * unit
 
-    def _fill(self, lines: Ints, tilt: Tilt) -> None:
-        nodes = self._nodes[lines]
+    def _tabulated(self, nodes: Floats, lines: Ints, tilt: Tilt) -> tuple[Floats, Floats, Floats]:
+        """The base's function at the nodes, and each cell's rise of the tilt and its mass."""
         heights, logs = self._below(nodes, lines), tilt(nodes, lines)
         logs = np.maximum(logs - logs.max(1, keepdims=True), -_DEEPEST)
         rises = np.diff(logs)
         masses = np.maximum(np.diff(heights), 1e-30) * np.exp(logs[:, :-1]) * exprel(rises)
-        self._heights[lines], self._rises[lines] = heights, rises
-        self._masses[lines] = masses / masses.sum(1, keepdims=True)
-
-    def _move_nodes(self, lines: Ints) -> None:
-        """The cube root suits a rule of second order. The rest keeps each cell's mass small."""
-        edges, masses = _stretched(self._nodes[lines]), self._masses[lines]
-        needs = np.cbrt((masses + _NOISE) * np.diff(edges) ** 2)
-        needs = needs / needs.sum(1, keepdims=True) + 0.5 * masses
-        self._nodes[lines, 1:-1] = expit(_evened(edges, needs)[:, 1:-1])
+        return heights, rises, masses / masses.sum(1, keepdims=True)
 
     def _ends(self, table: Floats, cells: Ints) -> tuple[Floats, Floats]:
         return np.take_along_axis(table, cells, 1), np.take_along_axis(table, cells + 1, 1)

@@ -16,18 +16,18 @@ from mpimap.queries.view import View
 
 _TRIALS = 2**12
 _FAINT = 2e-3  # an effect on the log density that is not worth integrating out
-_LONE_CELLS, _FEWEST_CELLS, _MOST_CELLS = 2048, 24, 120
-_BLOCK_NODES = 2**15  # keeps a block's tables in the cache
+_LONE_CELLS, _FEWEST_CELLS, _MOST_CELLS = 2048, 28, 128
+_BLOCK_NODES = 2**14  # keeps a block's tables in the cache
 
 
 class Step:
     """The last kept axis of a view, given the other kept ones."""
 
-    def __init__(self, view: View, parts: Sequence[tilts.Part], cells: int) -> None:
+    def __init__(self, view: View, parts: Sequence[tilts.Part], cells: tuple[int, int]) -> None:
         self.view, self._parts, self._cells = view, parts, cells
         self._base = view.model.base.select([*view.given, *view.kept])
         self._read = {axis for part in parts for axis in part.axes}
-        self.block = max(_BLOCK_NODES // cells, 1)  # lines
+        self.block = max(_BLOCK_NODES // max(cells), 1)  # lines
 
     def laws(self, earlier: Floats) -> Laws:
         """Along a line through each point of the earlier axes."""
@@ -49,7 +49,7 @@ class Step:
             logs = sum((part.at(unit) for part in self._parts), np.zeros(nodes.size))
             return logs.reshape(nodes.shape)
 
-        return Laws(base, tilt, known.shape[1], self._cells)
+        return Laws(base, tilt, known.shape[1], *self._cells)
 
     @cached_property
     def lone(self) -> Laws:
@@ -95,16 +95,17 @@ class Steps:
             return tilts.own_grids(view)
         return [*tilts.own_grids(view), tilts.fitted(view, self._integrals.importance)]
 
-    def _cells(self, view: View) -> int:
-        """Enough to follow the tilt. The base needs none."""
-        resolved = 2 * 2 ** view.finest[view.kept[-1]]
+    def _cells(self, view: View) -> tuple[int, int]:
+        """Of the first table and of the last: enough to follow the tilt. The base needs none."""
+        knots = 2 ** view.finest[view.kept[-1]]
         if len(view.kept) == 1:
-            return max(_LONE_CELLS, resolved)
+            return (max(_LONE_CELLS, 2 * knots),) * 2
         if not self._integrals.thin:
             effect = max(self._effects[axis] for axis in (view.kept[-1], *view.hidden))
             if effect < 0.5:
-                return max(round(_MOST_CELLS * effect), _FEWEST_CELLS)
-        return max(_MOST_CELLS, resolved)
+                cells = max(round(_MOST_CELLS * effect), _FEWEST_CELLS)
+                return cells // 3, cells
+        return max(_MOST_CELLS // 4, knots), max(_MOST_CELLS, 2 * knots)
 
     def of(self, axis: int, earlier: Sequence[int] = ()) -> Step:
         if (kept := (*earlier, axis)) not in self._made:
