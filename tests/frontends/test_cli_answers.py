@@ -90,6 +90,16 @@ def test_one_box_against_another(cli, normal_fit):
     assert "second box holds none" in cli(*ask, "--against", "b=1:1").refusal
 
 
+@pytest.mark.parametrize("energy", [[], ["--free-energy", "--kt", 2.5]])
+def test_a_coarse_plumed_grid_has_exact_slopes(cli, angle_fit, energy):
+    options = ["--points", 5, "--range", "r=0.2:0.8", "--format", "plumed", *energy]
+    table = np.loadtxt(cli("grid", angle_fit.model, *options).out.splitlines())
+    f, points, steps = mpimap.load(angle_fit.model), table[:, :2], 1e-7 * np.eye(2)
+    value = (lambda rows: -2.5 * f.logpdf(rows)) if energy else f.pdf
+    slopes = [(value(points + step) - value(points)) / 1e-7 for step in steps]
+    assert_allclose(table[:, 3:].T, slopes, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("text", "signs"),
     [

@@ -98,6 +98,7 @@ def test_draws_find_a_peak_of_u_over_a_thin_base(given):
         there = (np.abs(draws[:, :2] - [4.25, -3.25]) < 0.25).all(1)
         assert there.mean() == pytest.approx(peak / (1 + peak), rel=0.3)
     if not given:
+        assert f.probability({0: 3.9}, {1: -2.9}) == pytest.approx(peak / (1 + peak), rel=0.1)
         centre = scale[2, :2] @ np.linalg.solve(scale[:2, :2], [4.25, -3.25])
         assert draws[there, 2].mean() == pytest.approx(centre, abs=0.25)
         assert f.mean()[0] == pytest.approx(4.25 * peak / (1 + peak), rel=0.2)

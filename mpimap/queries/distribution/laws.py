@@ -22,7 +22,7 @@ _CROWDED = 5  # times a cell's even share of the mass
 _FLOOR = 1e-13  # of mass that is spread evenly, so that the distribution function always rises
 _NOISE = 1e-10  # smaller masses are mostly rounding error, which must not move the nodes
 _DEEPEST = 300.0
-_MOST_STEPS = 200
+_PLAIN_STEPS, _MOST_STEPS = 8, 200
 
 
 @kernel
@@ -65,7 +65,7 @@ def _following(nodes: Floats, masses: Floats, cells: int) -> Floats:
 
 class Laws:
     def __init__(self, base: Lines, tilt: Tilt, count: int, first: int, cells: int) -> None:
-        """A `first` table has even cells. The nodes then move until they follow each line's mass."""
+        """A `first` table has even cells. The nodes then move to follow each line's mass."""
         self.column, self._base, lines = base.column, base, np.arange(count)
         tail = _TAIL_NODES / first
         even = np.tile(np.r_[tail, np.arange(1, first) / first, 1 - tail[::-1]], (count, 1))
@@ -134,17 +134,19 @@ class Laws:
     ) -> Floats:
         """Where the base's function has the wanted values, by Anderson and Björck's method."""
         own = np.flatnonzero(miss > 0)
-        for _ in range(_MOST_STEPS):
+        for step in range(_MOST_STEPS):
             if not len(own):
                 break
             a, b, at_a, at_b = far[own], near[own], far_miss[own], miss[own]
-            trial = a + (b - a) * (at_a / (at_a - at_b))
+            # Secants crawl where the function is nearly flat, as between two clusters.
+            halving = step >= _PLAIN_STEPS and step % 2
+            trial = a + (b - a) * (0.5 if halving else at_a / (at_a - at_b))
             found = self._below(trial[:, None], lines[own])[:, 0] - wanted[own]
             crossed, shrink = (found < 0) != (at_b < 0), 1 - found / at_b
             far[own] = np.where(crossed, b, a)
             far_miss[own] = np.where(crossed, at_b, at_a * np.where(shrink > 0, shrink, 0.5))
             near[own], miss[own] = trial, found
-            own = own[(np.abs(found) > allowed[own]) & (trial != b) & (trial != a)]
+            own = own[(np.abs(found) > allowed[own]) & (np.abs(trial - far[own]) > 4e-16 * trial)]
         return near
 
     def atoms(self) -> tuple[Floats, Floats]:

@@ -65,6 +65,12 @@ class Steps:
         self._made: dict[tuple[int, ...], Step] = {}
 
     @cached_property
+    def _eliminates(self) -> bool:
+        """A grid of more axes has more neighbours than a table can hold, and each row is dear."""
+        widest = np.count_nonzero(self.view.model.grids.table, axis=1).max()
+        return self._integrals.thin and bool(widest <= 3)
+
+    @cached_property
     def _likely(self) -> Floats:
         """Points of the joint model."""
         return self.view.joined(self._integrals.likely_points(_TRIALS // 4, 4))
@@ -87,7 +93,7 @@ class Steps:
     def _parts(self, view: View) -> list[tilts.Part]:
         if not view.hidden:
             return tilts.own_grids(view)
-        if self._integrals.thin:
+        if self._eliminates:
             return [*tilts.own_grids(view), *tilts.eliminated(view, self._likely)]
         if len(view.kept) == 1:
             return [tilts.marginal_ratio(view)]
@@ -99,8 +105,8 @@ class Steps:
         """Of the first table and of the last: enough to follow the tilt. The base needs none."""
         knots = 2 ** view.finest[view.kept[-1]]
         if len(view.kept) == 1:
-            return (max(_LONE_CELLS, 2 * knots),) * 2
-        if not self._integrals.thin:
+            return max(_LONE_CELLS // 8, 2 * knots), max(_LONE_CELLS, 2 * knots)
+        if not self._eliminates:
             effect = max(self._effects[axis] for axis in (view.kept[-1], *view.hidden))
             if effect < 0.5:
                 cells = max(round(_MOST_CELLS * effect), _FEWEST_CELLS)
@@ -117,7 +123,7 @@ class Steps:
     def order(self) -> list[int]:
         """Of the kept axes, such that as little as possible must be integrated out at each step."""
         view = self.view
-        if not self._integrals.thin:
+        if not self._eliminates:
             return sorted(view.kept, key=lambda axis: -max(self._effects[axis], _FAINT))
         scopes = [tuple(active_axes(level)) for level in view.model.grids.levels]
         scopes = [tuple(k for k in scope if k not in view.given) for scope in scopes]

@@ -23,6 +23,7 @@ from mpimap.queries.integration.thin import ThinIntegral, at_points
 from mpimap.queries.view import View
 
 _THIN_TOLERANCE, _THIN_TRIALS = 1e-4, 16
+_TABLE_TOLERANCE = 0.03  # its error swings both ways, and cancels in a distribution function
 _PAIRS, _DRAWS, _RIDGE = 2**13, 32, 0.02
 _MOST_COEFFICIENTS = 500  # the finest level that stays within this is fitted
 
@@ -46,7 +47,7 @@ def _axes(grids: Grids) -> set[int]:
 
 
 def own_grids(view: View) -> list[Part]:
-    """The grids that have the last kept axis and no hidden one."""
+    """The grids that have the last kept axis, and no hidden one to integrate out."""
     axis, hidden = view.kept[-1], view.hidden
     grids, values = _joined(
         view, lambda level: level[axis] > 0 and not any(level[k] for k in hidden)
@@ -70,7 +71,9 @@ def eliminated(view: View, likely: Floats) -> Iterator[Part]:
         grids, values = _touching(view, group)
         neighbours = sorted(_axes(grids).intersection(view.kept))
         part = View(replace(view.model, grids=grids, values=values), tuple(neighbours), view.given)
-        integral = ThinIntegral(part, {}, likely[neighbours, -_THIN_TRIALS:], _THIN_TOLERANCE)
+        integral = ThinIntegral(
+            part, {}, likely[neighbours, -_THIN_TRIALS:], _THIN_TOLERANCE, _TABLE_TOLERANCE
+        )
         yield Part([*view.given, *neighbours], integral.on_cube)
 
 

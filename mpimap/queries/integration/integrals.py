@@ -23,6 +23,7 @@ from mpimap.settings import Settings
 _TENSOR_NODES = (3e5, 5e3, 3e2)  # the most that beat sampling, for 0, 1 and more kept axes
 _UNGUIDED_NODES = 2e7
 _TRIAL_POINTS = 64
+_POOR = 5  # an error this many times the goal suggests that the draws miss u's peaks
 MASS_GOAL = 2e-4  # relative
 
 
@@ -84,7 +85,11 @@ class Integrals:
         if exact := self._exact(view.free):
             integral = exact(view.keeping([]), box, nowhere, 1e-6)
             return Estimate(float(integral(nowhere)[0]), integral.error)
-        return BoxImportance(view, self.importance.source, box).log_mass(goal)
+        found = BoxImportance(view, self.importance.source, box).log_mass(goal)
+        if found.error > _POOR * goal and isinstance(self.thorough, PeakImportance):
+            other = self.thorough.log_mass(box, goal)
+            return other if other.value > -np.inf and other.error < found.error else found
+        return found
 
     @cached_property
     def log_normaliser(self) -> Estimate:

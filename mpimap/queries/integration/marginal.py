@@ -15,6 +15,7 @@ Integral = Callable[[Floats], Floats]
 _GOALS = {1: 3e-4, 2: 3e-3}  # of the log density's error; more columns have the last one
 _TRIAL_DRAWS = 32
 _MOST_DIRECT = 256
+_MOST_FOR_GRADIENTS = 64  # a draw's gradient costs many times its density
 _TABLE_DRAWS = 2**19
 _TABLE_LEVELS = {1: (7, 10), 2: (5, 6)}
 _TAIL_NODES = 4.0 ** -np.arange(6, 0, -1)  # in cells from an end
@@ -102,7 +103,8 @@ class Pointwise:
         return self._importance.integrate_hidden(points, self._draws, self._shifts(points))
 
     def gradient(self, points: Floats) -> Floats:
-        return self._importance.hidden_gradient(points, self._draws, self._shifts(points))
+        draws = min(self._draws, _MOST_FOR_GRADIENTS)
+        return self._importance.hidden_gradient(points, draws, self._shifts(points))
 
 
 def _draw_count(wanted: float, most: float) -> int:

@@ -8,13 +8,16 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mpimap.arrays import Floats, Ints, choose
+from mpimap.backends.sobol import even_points
 from mpimap.grids.levels import Level, active_axes, maximal
 from mpimap.queries.integration.importance import Importance
-from mpimap.queries.integration.replicates import log_mean_exp
+from mpimap.queries.integration.replicates import Estimate, log_average, log_mean_exp
+from mpimap.queries.view import Box
 
 _HIGH = np.log(4)  # a weight this far above the mean is too rare
 _PROBES = 2**15
 _BESIDE = 0.01  # of a cell's mass is suspected in its neighbours
+_MOST_DRAWS = 2**17
 _BLOCK = 2**11
 
 
@@ -25,10 +28,8 @@ class _Cells:
         view, axes = plain.view, active_axes(level)
         order = [*axes, *(axis for axis in view.free if axis not in axes)]
         self._view, self._shape = view, np.array([2 ** level[axis] for axis in axes])
-        self._own, self._to_free = (
-            [view.free.index(k) for k in axes],
-            np.argsort([view.free.index(axis) for axis in order]),
-        )
+        self._own = [view.free.index(axis) for axis in axes]
+        self._to_free = [order.index(axis) for axis in view.free]
         self._columns = [view.model.base.columns[axis] for axis in axes]
         self._source = plain.source.select([*view.given, *order])
         self._marginal = plain.source.select([*view.given, *axes])
@@ -42,7 +43,9 @@ class _Cells:
         points = np.delete(uniforms, 0, 0)
         for column, row, along in zip(self._columns, points, unit, strict=False):
             row[:] = column.from_unit(along)
-        for start in range(0, len(cells) * (lead < len(uniforms)), _BLOCK):
+        if lead == len(uniforms):
+            return points[self._to_free]
+        for start in range(0, len(cells), _BLOCK):
             own = slice(start, start + _BLOCK)
             known, rest = points[: lead - 1, own], np.r_[uniforms[:1, own], uniforms[lead:, own]]
             drawn = self._source.draw_at_each(self._view.known(known), rest[..., None])
@@ -99,6 +102,8 @@ def _levels(plain: Importance) -> list[Level]:
 
 
 class PeakImportance(Importance):
+    """Plain draws, mixed with draws from the cells that were found to hide mass."""
+
     def __init__(self, plain: Importance, found: list[tuple[_Cells, Floats]]) -> None:
         super().__init__(plain.view, plain.source)
         masses = np.concatenate([own for _, own in found])
@@ -145,3 +150,16 @@ class PeakImportance(Importance):
             drawn = cells.draw(chosen[own] - start, rest.compress(own, 1))
             points[:, np.flatnonzero(special)[own]] = drawn
         return points, self.log_weights(points)
+
+    def log_mass(self, box: Box, goal: float) -> Estimate:
+        """Draws that miss the box are wasted, so this suits a box that holds much of the mass."""
+        free = self.view.free
+
+        def log_weights(count: int, replicate: int) -> Floats:
+            points, logs = self.draw(even_points(len(free) + 1, count, replicate))
+            for axis, (low, high) in box.items():
+                along = points[free.index(axis)]
+                logs[(along < low) | (along > high)] = -np.inf
+            return logs
+
+        return log_average(log_weights, goal, _MOST_DRAWS)

@@ -69,7 +69,14 @@ def at_points(matrices: Sequence[RowMatrix]) -> RowMatrix:
 class ThinIntegral:
     """f's integral over the hidden axes of a view, or over a box on them."""
 
-    def __init__(self, view: View, box: Box, trial: Floats, tolerance: float) -> None:
+    def __init__(
+        self,
+        view: View,
+        box: Box,
+        trial: Floats,
+        tolerance: float,
+        table_tolerance: float = _TABLE_TOLERANCE,
+    ) -> None:
         """The Gauss order rises until the integrals at the `trial` points settle."""
         self._view, self._known = view, [*view.given, *view.kept]
         self._base = view.model.base.select(self._known)
@@ -90,7 +97,7 @@ class ThinIntegral:
         if len(view.kept) in (1, 2):
             self._table = self._tabulated()
             error = float(np.sqrt(np.mean((self(trial) - logs) ** 2)))
-            if error < max(_TABLE_TOLERANCE, self.error):
+            if error < max(table_tolerance, self.error):
                 self.error = max(self.error, error)
             else:
                 self._table = None

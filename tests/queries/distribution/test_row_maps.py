@@ -12,6 +12,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mpimap
+from mpimap.measures.student.blend import Blend
+from mpimap.measures.student.chart import Chart
 
 SHARES = [0.01, 0.5, 0.9]
 RELEASED = sorted((Path(__file__).parents[2] / "data/version_1").glob("*.h5"))
@@ -144,3 +146,13 @@ def test_a_nested_sampler_finds_the_known_posterior():
     weights = found.importance_weights()
     assert_allclose(weights @ found.samples, gain @ likelihood.mean, atol=0.06)
     assert_allclose(np.cov(found.samples.T, aweights=weights), 0.2 * gain, atol=0.03)
+
+
+def test_places_between_two_clusters_are_recovered():
+    clusters = models.students([0.9, 0.1], [[0, 0], [0, 1000]], [np.eye(2)] * 2, 30)
+    base = Blend(
+        tuple(map(models.open_column, "ab")), 1e-9, (Chart((models.PLAIN,) * 2, clusters),)
+    )
+    f = mpimap.Density(models.model_of(base, {(1, 0): np.zeros_like}), {})
+    rows = np.c_[np.zeros(42), np.add.outer([0, 1000], np.linspace(-5, 5, 21)).ravel()]
+    assert_allclose(f.from_cube(f.to_cube(rows)), rows, atol=1e-6)
