@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mpimap.measures.student.blend import Blend
 
 _CELLS, _KNEE = 2048, 2.0
-_DROPPED = 5e-4  # the most mass that the faintest terms may hold together, and be left out
+_LEAST_SHARE = 1e-6  # of a term in a line; leaving out fainter ones halves the work
 
 
 @lru_cache(maxsize=1024)
@@ -74,8 +74,8 @@ def _conditionals(
             share[k] = exp_below_zero(min(log_share, 0.0))
             spread[k] = np.sqrt((dofs[k] + last) / spread[k])
         for k in range(count):
-            # Every share loses the least one, since the result would jump at a plain cut.
-            terms[0, place], terms[1, place] = share[k] - least, poles[last, k]
+            # A faint share fades out, since the result would jump at a plain cut.
+            terms[0, place], terms[1, place] = min(share[k], 2 * (share[k] - least)), poles[last, k]
             terms[2, place] = whiteners[last, last, k] * spread[k]
             terms[3, place], tables[place] = white[k] * spread[k], kinds[k] * (_CELLS + 2)
             place += share[k] > least
@@ -147,9 +147,18 @@ class _ChartLines:
 
 @lru_cache(maxsize=256)
 def _roomy(column: Column) -> Column:
-    """The column's own map may reach 1, to the last digit, where the mixtures still have mass."""
-    shares = np.linspace(0, 1, 65)
-    knots = np.r_[column.low, column.from_unit(shares[1:-1]), column.high]
+    """The column's own map may reach 1, to the last digit, where the mixtures still have mass.
+
+    This one follows it out to its rare values. Where that ends abruptly, this one goes on.
+    """
+    half = np.r_[0, 4.0**-12, 4.0 ** np.arange(-10, -3), np.arange(1, 32) / 64]
+    shares = np.r_[half, 0.5, 1 - half[::-1]]
+    knots, reach = column.from_unit(shares), np.ptp(column.to_unit.knots) / 2
+    if column.low == -np.inf:
+        knots[1] = min(knots[1], knots[2] - reach)
+    if column.high == np.inf:
+        knots[-2] = max(knots[-2], knots[-3] + reach)
+    knots[0], knots[-1] = column.low, column.high
     kept = np.isfinite(knots)
     return replace(column, to_unit=interpolant(knots[kept], shares[kept], not kept.all()))
 
@@ -161,7 +170,7 @@ class BlendLines:
             logs, log_totals = blend.leading.product.logpdf(given), blend.leading.logpdf(given)
         self._own, self.column = blend.columns[-1], _roomy(blend.columns[-1])
         self._product = blend.product_weight * np.exp(logs - log_totals)
-        least = _DROPPED / len(blend.term_weights)
+        least = _LEAST_SHARE if len(given) else 0.0
         self._charts = [_ChartLines(chart, given, log_totals, least) for chart in blend.charts]
 
     def __call__(self, unit: Floats, lines: Ints) -> Floats:

@@ -1,5 +1,6 @@
 """Predictions and the maps to the cube, against closed forms, plain sums and real samplers."""
 
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mpimap
+from mpimap.measures.margins import interpolant
 from mpimap.measures.student.blend import Blend
 from mpimap.measures.student.chart import Chart
 
@@ -148,11 +150,15 @@ def test_a_nested_sampler_finds_the_known_posterior():
     assert_allclose(np.cov(found.samples.T, aweights=weights), 0.2 * gain, atol=0.03)
 
 
-def test_places_between_two_clusters_are_recovered():
-    clusters = models.students([0.9, 0.1], [[0, 0], [0, 1000]], [np.eye(2)] * 2, 30)
-    base = Blend(
-        tuple(map(models.open_column, "ab")), 1e-9, (Chart((models.PLAIN,) * 2, clusters),)
-    )
+def test_a_small_far_cluster_is_resolved():
+    """The column's map ends abruptly with the rows, and the mixture's tails go on."""
+    clusters = models.students([0.998, 0.002], [[0, 0], [0, 1e5]], [np.eye(2)] * 2, 30)
+    knots, shares = np.array([-3, 3, 1e5 - 1, 1e5 + 1]), np.array([1e-3, 0.997, 0.9982, 1 - 1e-6])
+    far = replace(models.open_column("b"), to_unit=interpolant(knots, shares, saturates=True))
+    base = Blend((models.open_column("a"), far), 1e-9, (Chart((models.PLAIN,) * 2, clusters),))
     f = mpimap.Density(models.model_of(base, {(1, 0): np.zeros_like}), {})
-    rows = np.c_[np.zeros(42), np.add.outer([0, 1000], np.linspace(-5, 5, 21)).ravel()]
-    assert_allclose(f.from_cube(f.to_cube(rows)), rows, atol=1e-6)
+    rows = np.c_[np.zeros(42), np.add.outer([0, 1e5], np.linspace(-5, 5, 21)).ravel()]
+    assert_allclose(f.from_cube(f.to_cube(rows)), rows, atol=1e-5, rtol=0)
+    assert f.quantile(0.9999)[1] == pytest.approx(1e5 + stats.t(30).ppf(0.95), abs=1e-3)
+    assert f.summary()["b"]["mean"] == pytest.approx(200, rel=1e-3)
+    assert f.predict("b", [0.0], return_mean=True)[1] == pytest.approx([200], abs=100)
