@@ -13,8 +13,9 @@ from mpimap.data.passes import Tally
 from mpimap.errors import ConvergenceError, InputError, SteepnessError
 from mpimap.fit.checkpoints import Loads, checkpointing
 from mpimap.fit.evidence import summarise
+from mpimap.fit.finish import finish, refuse_exploited
 from mpimap.fit.plan import Plan, make_plan
-from mpimap.fit.problem import finish, problems, refuse_exploited, whole_loads
+from mpimap.fit.problem import problems, whole_loads
 from mpimap.grids.prior import Prior
 from mpimap.io.atomic import PathLike
 from mpimap.io.source import Source

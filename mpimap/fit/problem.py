@@ -1,4 +1,4 @@
-"""From a plan and the loads to the problem that is solved, and from its solution to a model."""
+"""From a plan and the loads to the problem that is solved."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,16 +10,12 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.loads import AllRows, bin_rows
 from mpimap.data.passes import Tally
-from mpimap.errors import SteepnessError
 from mpimap.fit.plan import Plan, ends_of
 from mpimap.grids.basis import HATS
-from mpimap.grids.levels import bounding, maximal
+from mpimap.grids.levels import bounding
 from mpimap.grids.prior import Prior
-from mpimap.grids.scattered import Grids
 from mpimap.io.source import Source
 from mpimap.measures.measure import UniformOnCube
-from mpimap.model.model import Model
-from mpimap.model.normaliser import normalised
 from mpimap.quadrature.cell_rule import cell_rule_fits, cell_work
 from mpimap.quadrature.choice import (
     CAUTIONS,
@@ -35,7 +31,7 @@ from mpimap.selection.search import TRAINING_SHARE
 from mpimap.selection.trial import power_of_two
 from mpimap.settings import Settings
 from mpimap.solve.newton import TIGHT
-from mpimap.solve.problem import Problem, Solution
+from mpimap.solve.problem import Problem
 from mpimap.solve.schemes import Additive, OnePrior, Scheme
 
 _FEWEST_POINTS, _FEWEST_FOR_A_GIVEN_PRIOR = 2**12, 2**17
@@ -67,10 +63,8 @@ def _quadratures(
     plan: Plan, prior_rows: float, settings: Settings, journal: Journal, pool: Pool
 ) -> Iterator[tuple[Quadrature, float, float]]:
     """Each with its number of sampled points, and a factor for the prior's strength."""
-    uniform, additive = (
-        isinstance(plan.bases.final, UniformOnCube),
-        isinstance(plan.tuned, Additive),
-    )
+    uniform = isinstance(plan.bases.final, UniformOnCube)
+    additive = isinstance(plan.tuned, Additive)
     on_cells, whole = uniform and plan.basis == HATS and not additive, bounding(plan.levels)
     small = settings.level or cell_work(whole) <= 2e6
     if on_cells and small and cell_rule_fits(whole, settings.memory):
@@ -128,45 +122,7 @@ def _final_strength(plan: Plan, tuned: Prior, points: float) -> float:
     """The trials' prior, weighed against all rows. Sampled quadrature is noise like theirs."""
     assert plan.sample
     sample, rows = plan.sample, plan.sample.fitting_rows
-    strength = tuned.strength * float((sample.folds > 0).mean())
+    strength = tuned.strength * TRAINING_SHARE
     if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
         strength = min(strength, 1.0)
     return strength * sample.size * (1 / rows + 0.25 * plan.bases.thinning / points)
-
-
-def refuse_exploited(solution: Solution, model: Model) -> None:
-    """A solve can make much of its gain in the gaps between its sampled points."""
-    gap = model.log_normaliser - solution.log_normaliser
-    if solution.duality_gap is not None and gap > 0.01 + min(abs(solution.objective) / 2, 0.3):
-        raise SteepnessError(
-            "the sampled quadrature is too coarse for so weak a prior: fresh points disagree "
-            "with it on the normaliser; raise alpha or effort, or lower the level"
-        )
-
-
-def _normaliser_goal(dimension: int, rows: float) -> float:
-    """A standard error. Beside a long fit, a smaller one costs little."""
-    if dimension <= 3:
-        return 3e-5
-    return float(np.clip(0.1 / rows**0.5, 3e-4, 8e-4)) * (2 if dimension > 10 else 1)
-
-
-def finish(
-    plan: Plan, solution: Solution, settings: Settings, journal: Journal, pool: Pool
-) -> Model:
-    """The model, with a normaliser from points that the solve never saw. Collective."""
-    grids, values = solution.grids, solution.values
-    parts, tilt = grids.parts(values), plan.bases.tilt
-    parts += tilt.grids.parts(tilt.values) if tilt else []
-    grids = Grids(maximal(level for level, _ in parts), grids.basis)
-    # Elimination integrates a thin model better than any guide would.
-    guide = None if isinstance(plan.tuned, Additive) else plan.bases.guide
-    normaliser = solution.log_normaliser, solution.normaliser_error or 0.0
-    model = Model(plan.bases.final, guide, grids, grids.collect(parts), *normaliser)
-    if solution.normaliser_error is not None:
-        return model
-    with journal.phase("normalise", "normalising on fresh points"):
-        goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
-        if plan.sample:  # a tilt wastes draws, and the few rows that bear it need no such precision
-            goal = max(goal, min(goal * plan.bases.thinning**0.5, 0.05 / plan.sample.size**0.5))
-        return normalised(model, goal, int(2**24 * settings.effort), (settings.seed, 5), pool)

@@ -1,49 +1,37 @@
 """The base and the terms of a default fit. Bases compete by how their fits end."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from mpimap.arrays import Floats
 from mpimap.data.loads import AllRows
 from mpimap.data.sample import Sample
 from mpimap.errors import ConvergenceError
-from mpimap.measures.folds import floored
 from mpimap.measures.measure import UniformOnCube
 from mpimap.model.report import HeldOut
 from mpimap.selection.bases import MOST_TRIALS, Bases, boxed, fit_bases, learn_from_all_rows
+from mpimap.selection.contest import (
+    Choice,
+    beats,
+    held_out_rows,
+    hopeless,
+    keeps_the_islands,
+    least_gain,
+)
 from mpimap.selection.graph import fit_graph
-from mpimap.selection.search import Found, Search
-from mpimap.selection.structure import Axes, Structure, find_structure, mean_and_error
+from mpimap.selection.light_rows import FEWEST_UNSEEN, unseen_rows
+from mpimap.selection.search import Search
+from mpimap.selection.structure import Axes, Structure, find_structure
 from mpimap.selection.trial import base_alone, make_trials
 
 _FEWEST_FOR_A_BOX = 2**13  # rows; with fewer, splines have too much to learn to beat a mixture
 _PILOT_ROWS, _PILOT_EFFORT = 2**14, 0.25
-_MOST_LOSS_ON_AN_ISLAND = 1.0  # in the mean log density of its rows, which the pilot has seen
-_HOPELESS_SHARE = 0.15  # a rival whose error is so many times the box's will not catch up
-
-
-@dataclass(frozen=True)
-class Choice:
-    bases: Bases
-    found: Found
-    held_out: HeldOut
-    complete: bool = False  # whether its own test for misfits has found none
-
-
-def _held_out(sample: Sample, folds: int = 1) -> tuple[Floats, Floats]:
-    held = sample.folds < folds
-    return sample.points.compress(held, 1), sample.weights[held]
-
-
-def _mean(values: Floats, weights: Floats, sample: Sample) -> tuple[float, float]:
-    return mean_and_error(values, weights, weights.sum() / sample.redundancy)
 
 
 def _structure(bases: Bases, sample: Sample, search: Search) -> Structure:
-    points, weights = _held_out(sample)
+    points, weights = held_out_rows(sample)
     pilot = bases.guide or bases.trials[0]
     return find_structure(pilot, points, weights, weights.sum() / sample.redundancy, search.pool)
 
@@ -53,7 +41,7 @@ def _over_a_product(
 ) -> Choice:
     folds = min(len(bases.trials), MOST_TRIALS)
     fit = fit_graph(bases.final, structure.cliques, folds, rows, search, goals)
-    points, weights = _held_out(rows.sample, folds)
+    points, weights = held_out_rows(rows.sample, folds)
     alone = float(np.average(bases.final.logpdf(points), weights=weights))
     return Choice(bases, fit.found, HeldOut(base=alone, final=alone + fit.found.gain), fit.complete)
 
@@ -65,41 +53,6 @@ def _corrected(bases: Bases, rows: AllRows, search: Search) -> Choice:
     return Choice(bases, found, HeldOut(base=alone, final=alone + found.gain))
 
 
-def _log_densities(bases: Bases, found: Found | None, points: Floats) -> Floats:
-    """Under the first trial's fit."""
-    unit, logs = bases.trials[0].locate(points)
-    for solution in found.solutions[:1] if found else []:
-        logs = logs + solution.grids.evaluate(solution.values, unit) - solution.log_normaliser
-    return floored(np.broadcast_to(logs, points.shape[1]))
-
-
-def _hopeless(rival: Bases, box: Choice, sample: Sample) -> bool:
-    """By the rival's share in the blend of the two that scores best on held-out rows.
-
-    If their errors are independent, that is the box's share of the two errors together.
-    """
-    points, weights = _held_out(sample)
-    leads = _log_densities(rival, None, points) - _log_densities(box.bases, box.found, points)
-    excess = np.expm1(leads.clip(-30, 30))
-    return bool(weights @ (excess / (1 + _HOPELESS_SHARE * excess)) < 0)  # the score's slope there
-
-
-def _beats(box: Choice, rival: Choice, sample: Sample) -> bool:
-    """By more than a standard error, since the box has made more choices on these rows."""
-    points, weights = _held_out(sample)
-    ours, theirs = (_log_densities(own.bases, own.found, points) for own in (box, rival))
-    lead, error = _mean(ours - theirs, weights, sample)
-    return lead > error
-
-
-def _least_gain(pilot: Bases, box: Bases, axes: Axes, sample: Sample) -> float:
-    """What the pilot's marginal adds to the box's held-out score, less its likely error."""
-    points, weights = _held_out(sample)
-    ours, theirs = (own.trials[0].select(axes).logpdf(points[list(axes)]) for own in (box, pilot))
-    gain, error = _mean(floored(theirs - ours), weights, sample)
-    return gain - 3 * error
-
-
 def _in_a_box(pilot: Bases, rows: AllRows, search: Search) -> Choice | None:
     """Splines alone, unless the pilot shows dependence that no thin graph holds."""
     structure = _structure(pilot, rows.sample, search)
@@ -109,18 +62,13 @@ def _in_a_box(pilot: Bases, rows: AllRows, search: Search) -> Choice | None:
     # Triples are dear, so each must keep up with the pilot.
     triples = (axes for axes in structure.cliques if len(axes) == 3)
     goals: dict[Axes, float] = {
-        axes: _least_gain(pilot, bases, axes, rows.sample) for axes in triples
+        axes: least_gain(pilot, bases, axes, rows.sample) for axes in triples
     }
     try:
         box = _over_a_product(bases, structure, rows, search, goals)
     except ConvergenceError:
         return None
-    # A rare cluster hardly counts in a score, but it is often what the rows were gathered for.
-    for points in pilot.island_rows:
-        losses = pilot.final.logpdf(points) - _log_densities(box.bases, box.found, points)
-        if losses.size and losses.mean() > _MOST_LOSS_ON_AN_ISLAND:
-            return None
-    return box
+    return box if keeps_the_islands(box, pilot) else None
 
 
 def _quick_pilot(rows: AllRows, search: Search) -> Bases:
@@ -144,20 +92,22 @@ def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Cho
         settings.base == "auto" and not settings.one_prior and sample.size >= _FEWEST_FOR_A_BOX
     )
     # Uneven weights may need a tilt, which only the base's own fit can tell.
-    quickly = tries_box and sample.size >= max(4 * _PILOT_ROWS, len(sample.weights) / 2)
+    quickly = (
+        tries_box and sample.size >= 4 * _PILOT_ROWS and unseen_rows(sample.weights) < FEWEST_UNSEEN
+    )
     if quickly:
         box = _in_a_box(pilot := _quick_pilot(rows, search), rows, search)
-        if box and box.complete and _hopeless(pilot, box, sample):
+        if box and box.complete and hopeless(pilot, box, sample):
             return box
     bases = best_base()
     if tries_box and not quickly and not bases.tilt:
         box = _in_a_box(bases, rows, search)
     if bases.tilt:
         box = None
-    if box and box.complete and _hopeless(bases, box, sample):
+    if box and box.complete and hopeless(bases, box, sample):
         return box
     if isinstance(bases.final, UniformOnCube):
         own = _over_a_product(bases, _structure(bases, sample, search), rows, search, {})
     else:
         own = _corrected(learn_from_all_rows(bases, rows, settings, search.pool), rows, search)
-    return box if box and _beats(box, own, sample) else own
+    return box if box and beats(box, own, sample) else own

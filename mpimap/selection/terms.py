@@ -1,8 +1,9 @@
 """One term's resolution and prior, chosen by held-out likelihood on that term's grid alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,11 +22,28 @@ IDLE_STRENGTH = 30.0  # under it a grid changes nearly nothing
 _SIGNIFICANCE = 2.0  # standard errors, for a term that was the best of many tries
 _MOST_STEPS = 40  # of Newton's method; a fit that needs more is too steep for its grid
 _MOST_DISAGREEMENT = 0.05  # between two rules, on a log normaliser
+_FEWEST_FOR_THIRD_ORDER = 2**14  # rows
 _STEP = 4.0  # between strengths
 _STRENGTHS = (1e-18, 100.0)
 _WIDEST_SPECTRUM = 1e11  # of the prior's matrix; Cholesky's method fails not far beyond
 _ROUGH_SHARE = 0.03  # of a level's gain: what may be left untuned if a finer level follows
 _DECAY = 8.0  # a level's gain over the next one's, at least, once the density is resolved
+
+
+Move = Callable[[Prior], Prior]
+
+
+def _shorter(prior: Prior) -> Prior:
+    """In its correlation length."""
+    return replace(prior, beta=2 * prior.beta)
+
+
+def _longer(prior: Prior) -> Prior:
+    return replace(prior, beta=prior.beta / 2)
+
+
+def _other_order(prior: Prior) -> Prior:
+    return replace(prior, order=3 if prior.order == 2 else 2)
 
 
 class _OnGrid:
@@ -87,9 +105,9 @@ class _OnGrid:
         variance = self._team.sum(space.rule.second_moments(space.grids, masses)(change)) @ change
         return term.gain - other.gain - errors * math.sqrt(abs(variance) * self._chance)
 
-    def reshaped(self, near: Term, beta: float, order: int) -> Prior:
-        """A prior of this shape, which penalises the known solution as much as its own does."""
-        prior = self.allowed(replace(near.prior, beta=beta, order=order))
+    def reshaped(self, near: Term, shape: Prior) -> Prior:
+        """With this β and order, and as large a penalty on the known solution as it has now."""
+        prior = self.allowed(shape)
         if not near.values:
             return prior
         old, new = (
@@ -117,13 +135,12 @@ class _OnGrid:
                 direction = -direction
         return _interpolated(tried[here - 1], tried[here], tried[here + 1])
 
-    def polished(self, best: Term, shapes: Sequence[tuple[float, int]], least_gain: float) -> Term:
-        """Try each change of β and of the order, and repeat one that pays."""
+    def polished(self, best: Term, moves: Sequence[Move], least_gain: float) -> Term:
+        """Try each move, and repeat one that pays."""
         tried = {(best.prior.beta, best.prior.order)}
-        for factor, turn in shapes if np.isfinite(best.gain) else ():
+        for move in moves if np.isfinite(best.gain) else ():
             while True:
-                order = 5 - best.prior.order if turn else best.prior.order
-                prior = self.reshaped(best, best.prior.beta * factor, order)
+                prior = self.reshaped(best, move(best.prior))
                 if (prior.beta, prior.order) in tried:
                     break
                 tried.add((prior.beta, prior.order))
@@ -157,7 +174,7 @@ def _refinements(level: Level, finest: Level, most_cells: float) -> Iterator[Lev
             yield finer
 
 
-def _promise(term: Term, level: Level, trials: Trials) -> float:
+def _promise(term: Term, trials: Trials, level: Level) -> float:
     """How far training and held-out rows agree on what a term's fit misses on a finer grid."""
     fold, grid = trials.folds[0], Grids([level], term.prior.basis)
     values = grid.collect([(term.level, term.values[0])]) if term.values else np.zeros(grid.size)
@@ -182,16 +199,12 @@ def tune_term(
     best = grid.best_strength(best.prior, best, max(_ROUGH_SHARE * step, grid.negligible))
     reached = best.level
     while levels := list(_refinements(reached, finest, most_cells)):
-        level = (
-            max(levels, key=lambda level: _promise(best, level, trials))
-            if levels[1:]
-            else levels[0]
-        )
+        level = levels[0] if len(levels) == 1 else max(levels, key=partial(_promise, best, trials))
         finer = _OnGrid(level, best.prior, trials, team)
-        found = finer.attempt(finer.reshaped(best, best.prior.beta, best.prior.order), best)
+        found = finer.attempt(finer.reshaped(best, best.prior), best)
         least_gain = max(_ROUGH_SHARE * (found.gain - best.gain), finer.negligible)
         found = finer.best_strength(found.prior, found, least_gain)
-        found = finer.polished(found, [(2, 0)], least_gain)
+        found = finer.polished(found, [_shorter], least_gain)
         step, reached = found.gain - best.gain, finer.level
         # One axis goes through many levels, and one of those would gain by chance.
         if step > finer.negligible and (len(best.axes) > 1 or finer.lead(found, best) > 0):
@@ -201,7 +214,8 @@ def tune_term(
         # One axis is cheap at any level, and may have detail that no coarser level hints at.
         if step < _DECAY * finer.negligible and len(best.axes) > 1:
             break
-    turns = [(1.0, 1)] * (best.prior.basis.degree > 1)
-    best = grid.polished(best, [*turns, (0.5, 0), (2, 0)], grid.negligible)
+    # The third order falls fastest past the rows, and few rows cannot tell if that is too fast.
+    either_order = best.prior.basis.degree > 1 and trials.rows >= _FEWEST_FOR_THIRD_ORDER
+    best = grid.polished(best, [_other_order] * either_order + [_longer, _shorter], grid.negligible)
     idle = Term(first.level, replace(first.prior, strength=IDLE_STRENGTH))
     return best if grid.lead(best, idle, _SIGNIFICANCE) > 0 else idle

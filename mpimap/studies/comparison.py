@@ -14,8 +14,9 @@ from mpimap.backends.threads import one_thread
 from mpimap.data.domain import Domain
 from mpimap.errors import InputError
 from mpimap.fit.budget import scheme
+from mpimap.fit.finish import finish
 from mpimap.fit.plan import Plan, make_plan
-from mpimap.fit.problem import finish, problems, whole_loads
+from mpimap.fit.problem import problems, whole_loads
 from mpimap.grids.basis import BASES
 from mpimap.grids.levels import Level, combination_coefficients, maximal
 from mpimap.grids.scattered import Grids

@@ -12,8 +12,8 @@ from mpimap.backends.pool import Pool
 from mpimap.backends.solvers import resolve_solver
 from mpimap.backends.threads import one_thread
 from mpimap.errors import ConvergenceError, InputError
+from mpimap.fit.finish import finish
 from mpimap.fit.plan import ends_of
-from mpimap.fit.problem import finish
 from mpimap.grids.prior import Prior
 from mpimap.model.report import Report
 from mpimap.quadrature.choice import OnCells, OnPoints
