@@ -216,6 +216,7 @@ def tune_term(
             break
     # The third order falls fastest past the rows, and few rows cannot tell if that is too fast.
     either_order = best.prior.basis.degree > 1 and trials.rows >= _FEWEST_FOR_THIRD_ORDER
-    best = grid.polished(best, [_other_order] * either_order + [_longer, _shorter], grid.negligible)
+    moves = [_other_order, _longer, _shorter] if either_order else [_longer, _shorter]
+    best = grid.polished(best, moves, grid.negligible)
     idle = Term(first.level, replace(first.prior, strength=IDLE_STRENGTH))
     return best if grid.lead(best, idle, _SIGNIFICANCE) > 0 else idle
