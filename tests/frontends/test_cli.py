@@ -115,7 +115,7 @@ def test_only_a_model_or_an_empty_file_is_replaced(cli):
 def test_info_explains_a_fit(cli, angle_fit):
     report, text = mpimap.load(angle_fit.model).report, cli("info", angle_fit.model).out
     assert "phi (periodic, -3.14159:3.14159), r (0:1)" in text
-    assert f"alpha {report['alpha']:.4g} (chosen)" in text
+    assert "cubic splines, with a prior for each set of columns" in " ".join(text.split())
     assert all(f"{report['held_out'][key]:.4f}" in text for key in ("base", "final"))
     assert "converged" in text and f"{report['normaliser_error']:.1e}" in text
     assert all(f"{c['coefficient']:.4f}" in text for c in report["components"])

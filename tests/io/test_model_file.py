@@ -58,7 +58,8 @@ def test_a_fit_saved_by_the_first_release_gives_its_answers(name, tmp_path):
         mass, error = then["probability"]
         assert f.probability(*then["box"]) == pytest.approx(mass, abs=6 * error + 1e-6)
         mean, errors = np.array(then["mean"])
-        assert (np.abs(f.mean() - mean) < 8 * errors + 1e-4).all()
+        mean_now, errors_now = f.mean(return_error=True)
+        assert (np.abs(mean_now - mean) < 6 * np.hypot(errors, errors_now) + 1e-4).all()
         limits = f.probability_interval(*then["box"])
         assert limits == pytest.approx(then["probability_interval"], rel=0.01)
         assert np.array(f.band(then["points"])) == pytest.approx(np.array(then["band"]), abs=0.03)
