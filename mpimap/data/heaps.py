@@ -18,6 +18,7 @@ from mpimap.data.hashes import hashed_uniforms
 _FEWEST_HEAPS = 4  # fewer are modes or point masses
 _FALSE_SHARE = 0.05
 _NEARBY = 11
+_VOID = 10  # times the gaps nearby; one random gap in a thousand is wider
 _PARTS = 16  # of a column, in each of which the usual width is worked out
 _TIER = 1.1  # the ratio between the counts at which widths are worked out
 
@@ -82,7 +83,10 @@ def _tiers(values: Floats, counts: Ints) -> tuple[Floats, Floats]:
     floors, widths = [0.0], [np.zeros(len(values))]
     widest = 0.0
     while (reaching := counts > (floor := max(_TIER * floors[-1], 1))).sum() > 1:
-        gaps = median_filter(np.diff(values[reaching]), 3, mode="nearest")
+        gaps = np.diff(values[reaching])
+        # A spacing repeats. One wide gap, at an end too, leads to another mode.
+        past = np.minimum(gaps[[0, -1]], 2 * gaps.min())
+        gaps = median_filter(np.r_[past[0], gaps, past[1]], 3)[1:-1]
         between = (np.r_[gaps[0], gaps] + np.r_[gaps, gaps[-1]]) / 2
         width = widths[-1].copy()
         if len(between) >= _FEWEST_HEAPS:
@@ -92,6 +96,12 @@ def _tiers(values: Floats, counts: Ints) -> tuple[Floats, Floats]:
         floors.append(floor)
         widths.append(width)
     return np.array(floors), np.array(widths)
+
+
+def _without_voids(distinct: Floats) -> Floats:
+    """The values, with the empty stretches between separate clusters closed up."""
+    gaps = np.diff(distinct)
+    return np.r_[0, np.minimum(gaps, _VOID * median_filter(gaps, _NEARBY, mode="mirror")).cumsum()]
 
 
 def find_heaps(column: Floats, step_at: Callable[[Floats], Floats]) -> Heaps | None:
@@ -108,7 +118,7 @@ def find_heaps(column: Floats, step_at: Callable[[Floats], Floats]) -> Heaps | N
     if heaped.sum() < _FEWEST_HEAPS:
         return None
     values, heights, ranks = distinct[heaped], counts[heaped], np.cumsum(counts) - counts / 2
-    floors, widths = _tiers(values, heights)
+    floors, widths = _tiers(_without_voids(distinct)[heaped], heights)
     # Among ten times as many other rows a heap is lost to sight, and need go no further.
     below, above = (np.interp(ranks[heaped] + k * heights, ranks, distinct) for k in (-5, 5))
     widths = np.minimum(widths, (above - below) / 2).clip(1e-300)

@@ -130,3 +130,12 @@ def test_plain_rounding_is_no_heaping(step):
     for seed in range(10):
         sample = sample_of(np.round(chain(5000, 2, 0, seed=seed) / step))
         assert not any(own and own.heaps for own in sample.steps)
+
+
+def test_heaps_are_not_spread_towards_other_clusters():
+    rng = np.random.default_rng(0)
+    values = np.r_[rng.normal(0, 1, 14_000), rng.normal(8, 1, 6000), rng.normal(3000, 0.5, 60)]
+    rows = recorded(values, [0.7, 0.3], [0.14, 0.7])
+    edges = [-5, -1.05, 1.05, 4, 6.65, 9.45, 13, 2995, 3005]
+    found, wanted = (np.histogram(own, edges)[0] for own in (sample_of(rows).points, rows))
+    np.testing.assert_allclose(found, wanted, rtol=0.12)
