@@ -21,6 +21,8 @@ _SELF_CONTAINED = 0.65  # the least share of its rows' neighbours that an island
 _CLAIM = 5.0  # on an island's weight, so that it owns rows over which the mainland's sketch spills
 _MOST_SEEDS, _MOST_MISSES, _STEPS = 100, 6, 15
 _DOF = 30.0
+_WIDEST_LEAN = 3.0  # times the rows' own variance
+_FAR_SIDE = 3.0  # the image of an angle has no variance if the rows go all round
 
 
 def bump_of(points: Floats, weights: Floats, near: Mixture, lean: float = 1) -> Mixture:
@@ -28,12 +30,16 @@ def bump_of(points: Floats, weights: Floats, near: Mixture, lean: float = 1) -> 
     d, shares, count = len(points), weights / weights.sum(), kish(weights)
     poles = points[:, weights.argmax()] * near.circular
     local = near.localised(points, poles)
+    local[near.circular] = local[near.circular].clip(-_FAR_SIDE, _FAR_SIDE)
     mean = local @ shares
     offsets = local - mean[:, None]
     scatter, shape = (offsets * shares) @ offsets.T, near.scales[0]
     size = np.trace(np.linalg.solve(shape, scatter)) / d
     pull = lean * d * min(4 * d / count, 1)
-    scale = (count * scatter + pull * size * shape) / (count + pull) * (1 + 2 / count)
+    # An island that is wide in some columns must not be widened in the others.
+    narrowing = np.sqrt(size * np.diag(shape) / (_WIDEST_LEAN * np.diag(scatter) + 1e-100)).clip(1)
+    target = size * shape / narrowing / narrowing[:, None]
+    scale = (count * scatter + pull * target) / (count + pull) * (1 + 2 / count)
     scale += np.diag(1e-9 * np.diag(scale) + LEAST_VARIANCE * (1 + mean**2))
     parts = (weights.sum(), _DOF + d % 2, mean, scale, poles)
     weight, dofs, means, scales, poles = (np.array([part]) for part in parts)
