@@ -22,6 +22,7 @@ from mpimap.selection.contest import (
 )
 from mpimap.selection.graph import fit_graph
 from mpimap.selection.light_rows import FEWEST_UNSEEN, unseen_rows
+from mpimap.selection.rare_modes import with_islands_kept
 from mpimap.selection.search import Search
 from mpimap.selection.structure import Axes, Structure, find_structure
 from mpimap.selection.trial import base_alone, make_trials
@@ -50,6 +51,8 @@ def _corrected(bases: Bases, rows: AllRows, search: Search) -> Choice:
     trials = make_trials(rows.sample, bases, search.settings, search.pool)
     found = search.corrections(trials, partial(rows.loads, bases.final.columns, pool=search.pool))
     alone = base_alone(trials)
+    if found.solutions and not bases.tilt:
+        bases = replace(bases, final=with_islands_kept(bases.final, found.solutions[0]))
     return Choice(bases, found, HeldOut(base=alone, final=alone + found.gain))
 
 
