@@ -4,14 +4,18 @@ Splines then see a smooth density as smooth. A map made of quantiles would lend 
 """
 
 import numpy as np
+from scipy.special import beta, betainc
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, kish
 from mpimap.measures.kinds import Kind, Periodic
 from mpimap.measures.warp import Warp, rising
 
 _OUTER_ROWS = 4  # their spacing shows how fast the density fades
 _BULK_SHARE = 0.25  # of the interval, at least, for the central 90% of the weight
 _KNOTS = 129
+_END_SHARE = 0.02  # of the rows, which show whether the density has a pole at an end
+_LEAST_POWER = 0.2
+_TOWARDS_A_POLE = 2.0 ** -np.arange(0.25, 30, 0.25)  # further knots, as shares of the box
 
 
 def _reach(outer: Floats, width: float) -> tuple[float, float]:
@@ -31,8 +35,35 @@ def _box(lowest: Floats, highest: Floats) -> tuple[Floats, Floats]:
     return np.array([-bottom - below, top + above]), np.array([below, above])
 
 
+def _power(distances: Floats, weights: Floats) -> float:
+    """a, if the mass within x of an end clearly grows as x^a with a < 1, and otherwise 1.
+
+    The distances rise. This is Hill's estimate, from the rows that are not on the end itself.
+    """
+    own = np.flatnonzero(distances > 0)[: int(_END_SHARE * len(distances))]
+    if len(own) < 2 or not weights[own].any():
+        return 1.0
+    inverse = np.average(np.log(distances[own[-1]] / distances[own]), weights=weights[own])
+    clear = inverse > 1 + 4 / np.sqrt(kish(weights[own]))
+    return max(float(1 / inverse), _LEAST_POWER) if clear else 1.0
+
+
+def _opened(powers: tuple[float, float]) -> tuple[Floats, Floats, Floats]:
+    """Knots, values and slopes on [0, 1] of a map that takes out poles, which no spline follows."""
+    shares = np.linspace(0, 1, _KNOTS)
+    if min(powers) == 1:
+        return shares, shares, np.ones(_KNOTS)
+    (a, b), near = powers, _TOWARDS_A_POLE
+    shares = np.unique(np.r_[shares, near[: len(near) * (a < 1)], 1 - near[: len(near) * (b < 1)]])
+    within = shares.clip(near[-1] / 4, 1 - near[-1] / 4)
+    return shares, betainc(a, b, shares), within ** (a - 1) * (1 - within) ** (b - 1) / beta(a, b)
+
+
 def box_map(values: Floats, weights: Floats, kind: Kind) -> Warp:
-    """Nearly a straight line, or asinh about the densest place if tails would squeeze the bulk."""
+    """Nearly a straight line, or asinh about the densest place if tails would squeeze the bulk.
+
+    An end at which the density has a pole is stretched.
+    """
     if isinstance(kind, Periodic):
         return Warp.line(kind.low, kind.high)
     order = np.argsort(values)
@@ -58,10 +89,13 @@ def box_map(values: Floats, weights: Floats, kind: Kind) -> Warp:
     closed = (bent(bounds) - ends) * (-1, 1) < 2 * margins
     ends = np.where(closed, bent(bounds), ends)
     below, above = np.where(closed, 0, margins / np.ptp(ends) / 4)
-    places, units = np.linspace(ends[0], ends[1], _KNOTS), np.linspace(below, 1 - above, _KNOTS)
+    ordered, masses = bent(values[order]), weights[order]
+    powers = _power(ordered - ends[0], masses), _power(ends[1] - ordered[::-1], masses[::-1])
+    shares, opened, rates = _opened(powers)
+    places, units = ends[0] + np.ptp(ends) * shares, below + (1 - above - below) * opened
     knots = (centre + scale * np.sinh(places)).clip(*bounds)
     knots[[0, -1]] = np.where(closed, bounds, knots[[0, -1]])
-    slopes = np.ptp(units) / np.ptp(ends) / (scale * np.cosh(places))
+    slopes = rates * np.ptp(units) / np.ptp(ends) / (scale * np.cosh(places))
     kept = rising(knots, units)
     return _to_far_bounds(Warp(knots[kept], units[kept], slopes[kept], not closed.all()), kind)
 

@@ -174,7 +174,7 @@ def cluster_faults(table, density):
 
 
 def fresh_faults(table, density):
-    """New rows, those past the last one too, are not absurdly less likely than any that was seen."""
+    """New rows, those past the last one too, are not absurdly less likely than any seen."""
     seen, new = (density.logpdf(rows) for rows in (table.rows, table.fresh))
     if not new.min() > seen.min() - 30:
         row = table.fresh[new.argmin()]
@@ -190,7 +190,14 @@ def check(table):
     assert not faults, "\n".join([f"{table.laws}, base {density.report['base']}", *faults])
 
 
-@pytest.mark.parametrize("seed", [0])
+FINDINGS = {
+    "heaps beside a far cluster": 58,
+    "a pole at a bound, under splines alone": 87,
+    "a rare cluster that goes all round an angle": 92,
+}
+
+
+@pytest.mark.parametrize("seed", [*FINDINGS.values(), 44, 62, 71])
 def test_a_fit_describes_its_rows(seed):
     check(awkward(seed))
 

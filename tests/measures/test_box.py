@@ -46,3 +46,11 @@ def test_the_box_ends_at_a_hard_edge_and_well_past_a_fading_tail():
     first, last = mapped(values).knots[[0, -1]]
     assert -2e-4 < first < values.min() and last > values.max() + 0.3
     assert mapped(values, Continuous(0.0)).knots[0] == 0
+
+
+@pytest.mark.parametrize("kind", [Continuous(), Continuous(0.0, 1.0)])
+@pytest.mark.parametrize("powers", [(0.5, 1), (1, 0.7), (0.5, 0.5)])
+def test_a_pole_at_an_end_is_taken_out(powers, kind):
+    values = np.random.default_rng(0).beta(*powers, 50_000)
+    counts = np.histogram(mapped(values, kind)(values)[0], 50, (0, 1))[0]
+    np.testing.assert_allclose(counts, 1000, rtol=0.25)
