@@ -29,6 +29,8 @@ from mpimap.solve.problem import Solution
 from mpimap.solve.schemes import Additive, Term
 
 TRAINING_SHARE = 1 - 1 / FOLDS
+_FEWEST_FOR_MOMENTS = 1000  # rows; with fewer, their own moments are too noisy to follow
+_NEARLY_STRAIGHT = 0.02, 2.0  # a strength and β that leave a slope free, and most of one bend
 _FIRST_LEVELS = {1: 4, 2: 3, 3: 2}  # by the number of a term's axes
 
 Binner = Callable[[Grids, int], FoldLoads]  # from grids and a number of folds
@@ -90,6 +92,17 @@ class Search:
             gains.append(gain)
         return Found(scheme, loads, solutions, float(np.mean(gains)))
 
+    def _with_moments(self, terms: list[Term]) -> list[Term]:
+        """A column whose terms are all idle gets the coarsest grid, which gives it its moments.
+
+        A slope can be too slight for the held-out rows to show, and still move the mean.
+        """
+        if self.budget.rows < _FEWEST_FOR_MOMENTS:
+            return terms
+        active = [term for term in terms if term.prior.strength != IDLE_STRENGTH]
+        bare = (k for k in range(len(self.ends)) if not any(k in term.axes for term in active))
+        return active + [self._term((axis,), 1, *_NEARLY_STRAIGHT) for axis in bare]
+
     def cliques(
         self,
         cliques: Sequence[Axes],
@@ -106,7 +119,7 @@ class Search:
         fresh = own._tuned([first for first in firsts if first.axes not in kept], trials, goals)
         if any(term.gain < goals.get(term.axes, -np.inf) for term in fresh):
             raise ConvergenceError("the grids are too coarse for this density")
-        scheme = Additive([*kept.values(), *fresh])
+        scheme = Additive(own._with_moments([*kept.values(), *fresh]))
         for mesh, caution in cautious_meshes(scheme.levels, self.settings.memory):
             try:
                 return self._judged(scheme.scaled(caution), loads, trials.under(mesh))

@@ -194,10 +194,11 @@ FINDINGS = {
     "heaps beside a far cluster": 58,
     "a pole at a bound, under splines alone": 87,
     "a rare cluster that goes all round an angle": 92,
+    "a slope too slight for the held-out rows": 62,
 }
 
 
-@pytest.mark.parametrize("seed", [*FINDINGS.values(), 44, 62, 71])
+@pytest.mark.parametrize("seed", [*FINDINGS.values(), 44, 71])
 def test_a_fit_describes_its_rows(seed):
     check(awkward(seed))
 
