@@ -23,6 +23,7 @@ from mpimap.selection.structure import Axes
 from mpimap.selection.trial import draw_count, trial_of
 
 _ROUNDS = 2
+_MOST_GAIN = 2.0  # of a term, over that of its first Newton step
 _BLOCK = 2**13
 
 
@@ -43,8 +44,11 @@ def _rule(draws: ThinDraws, count: int, seed: tuple[int, ...], search: Search) -
     return SampledRule(np.hstack(points), np.hstack(logs))
 
 
-def _misfits(base: Measure, found: Found, sample: Sample, search: Search) -> list[Axes]:
-    """Sets of columns on which the first trial's fit is wrong, the worst first. Collective."""
+def _misfits(base: Measure, found: Found, sample: Sample, search: Search) -> dict[Axes, float]:
+    """Sets of columns on which the first trial's fit is wrong, the worst first. Collective.
+
+    Each has the gain that one Newton step makes.
+    """
     solution, settings = found.solutions[0], search.settings
     model = Model(base, None, solution.grids, solution.values, solution.log_normaliser, 0.0)
     draws = ThinDraws(View(model, tuple(range(len(base.columns)))), {})
@@ -52,7 +56,7 @@ def _misfits(base: Measure, found: Found, sample: Sample, search: Search) -> lis
     rule, fresh = (_rule(draws, count, (settings.seed, 7, use), search) for use in (0, 1))
     known = [term.axes for term in found.scheme.terms]
     candidates = scout([trial_of(sample, 0, base, rule, fresh)], search.budget, search.pool, known)
-    return [tuple(active_axes(candidate.level)) for candidate in candidates]
+    return {tuple(active_axes(candidate.level)): candidate.gain for candidate in candidates}
 
 
 def fit_graph(
@@ -76,8 +80,11 @@ def fit_graph(
                 wider.append(axes)
         if wider == cliques:
             break
+        # A loop coarsens its terms, and is dear to solve. It must not lose more than it can gain.
+        hope = _MOST_GAIN * sum(misfits[axes] for axes in wider[len(cliques) :])
+        floors = {term.axes: term.gain - hope for term in best.scheme.terms}
         try:
-            other = search.cliques(wider, binner, folds, {}, best.scheme.terms)
+            other = search.cliques(wider, binner, folds, floors, best.scheme.terms)
         except ConvergenceError:
             break
         if other.gain <= best.gain:

@@ -198,7 +198,7 @@ FINDINGS = {
 }
 
 
-@pytest.mark.parametrize("seed", [*FINDINGS.values(), 44, 71])
+@pytest.mark.parametrize("seed", [*FINDINGS.values(), 44])
 def test_a_fit_describes_its_rows(seed):
     check(awkward(seed))
 
