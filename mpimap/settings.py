@@ -60,8 +60,8 @@ class Settings:
 
     @property
     def basis_degree(self) -> int:
-        """A level, α or β keeps the meaning that it has for hats, unless the degree is given."""
-        return int(self.degree or (1 if self.level or self.alpha or self.beta else 3))
+        """The papers' prior goes with their hats, unless the degree is given."""
+        return int(self.degree or (1 if self.one_prior else 3))
 
     @property
     def on_every_axis(self) -> bool:

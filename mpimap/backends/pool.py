@@ -8,6 +8,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.signals import raise_if_signalled
+from mpimap.errors import ConvergenceError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -80,6 +81,21 @@ def by_columns(function: Callable[[Floats], Floats], points: Floats, pool: Pool)
     blocks = pool.share(-(-points.shape[1] // _BLOCK))
     own = np.ascontiguousarray(points[:, _BLOCK * blocks.start : _BLOCK * blocks.stop])
     return np.concatenate(pool.gather(function(own)), axis=-1)
+
+
+@contextmanager
+def failing_together(pool: Pool) -> Iterator[None]:
+    """Around each rank's own solves: if one fails, all ranks get its error, and may try again.
+
+    Collective. The block must not be.
+    """
+    failure = None
+    try:
+        yield
+    except ConvergenceError as error:
+        failure = error
+    for first in filter(None, pool.gather(failure)):
+        raise first
 
 
 def dearest_first(count: int, costs: Sequence[float] | None) -> list[int]:

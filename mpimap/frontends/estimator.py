@@ -57,7 +57,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
     method : "auto", "full", "combination", "opticom", "sparse" or "linear"
     level, alpha, beta : the scheme's level, and the prior's weight and inverse length.
         Each is chosen from the data if None.
-    degree : 1 for hats or 3 for cubic splines. If None, 3 unless a level, alpha or beta is given
+    degree : 1 for hats or 3 for cubic splines. If None, 1 under the papers' single prior, else 3
     base : "auto", "uniform", "marginals" or "mixture"; the density that the grids correct
     boundary : "free" or "zero"
     bounds : one (low, high) per column, one for all, or a dict of them by index or name.

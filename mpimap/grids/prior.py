@@ -5,6 +5,7 @@ R = (α/n) ⊗ (K + β^2q M) = strength · ⊗ (M + K/β^2q), where strength = �
 form a constant axis contributes a factor of 1. The papers have hats and q = 1.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -13,6 +14,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from mpimap.arrays import Floats
+from mpimap.errors import ConvergenceError, InputError
 from mpimap.grids.basis import HATS, Basis
 from mpimap.grids.levels import Level
 from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small, outer
@@ -33,6 +35,8 @@ class Prior:
     def of(cls, alpha: float, beta: float, rows: float, ends: Ends, basis: Basis = HATS) -> "Prior":
         """With the usual order for the basis: 1 for hats, and 2 for cubics."""
         order = (basis.degree + 1) // 2
+        if abs(2 * order * len(ends) * math.log10(beta)) > 200:
+            raise InputError(f"beta = {beta:g} is too far from 1 for {len(ends)} columns")
         return cls(alpha * beta ** (2 * order * len(ends)) / rows, beta, ends, basis, order)
 
     def alpha(self, rows: float) -> float:
@@ -91,12 +95,20 @@ def _hierarchy(basis: Basis, level: int, end: str) -> sparse.csr_array:
 
 
 def _orthonormal(basis: Basis, level: int, beta: float, order: int, end: str) -> Orthonormal:
-    functions, matrix = _hierarchy(basis, level, end), axis_matrix(basis, level, beta, order)
-    gram = (functions.T @ (matrix @ functions)).toarray()
-    root = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)[0]
-    values = functions @ lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
+    functions = _hierarchy(basis, level, end)
+    mass, stiffness = (basis.matrix(level, basis.stencil(level, k)) for k in (0, order))
+    # K is zero on polynomials below its order. Its rounding there would swamp M, if β is small.
+    flat = min(order, basis.dimension(1, end) - 1)
+    bent = functions @ sparse.diags_array(1.0 * (np.arange(functions.shape[1]) >= flat))
+    by_mass, by_stiffness = mass @ functions, stiffness @ bent / beta ** (2 * order)
+    gram = (functions.T @ by_mass + bent.T @ by_stiffness).toarray()
+    root, failed = lapack.dpotrf(gram.T, lower=1, overwrite_a=1)
+    if failed:
+        raise ConvergenceError("the prior is singular on so fine a grid; try a larger beta")
+    weights = lapack.dtrtri(root, lower=1, overwrite_c=1)[0].T
+    values = functions @ weights
     masses = np.einsum("ij,ij->j", values, values) / len(values)
-    return Orthonormal(values, matrix @ values, masses)
+    return Orthonormal(values, (by_mass + by_stiffness) @ weights, masses)
 
 
 _small, _large = lru_cache(maxsize=64)(_orthonormal), lru_cache(maxsize=4)(_orthonormal)

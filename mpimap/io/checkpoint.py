@@ -34,7 +34,9 @@ def _encoded(value: Any) -> Any:
         return members | {"class": f"{type(value).__module__}:{type(value).__name__}"}
     if isinstance(value, tuple | list):
         return numbered(map(_encoded, value)) | {type(value).__name__: len(value)}
-    return {"json": json.dumps(value)} if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return {"json": json.dumps(value, default=lambda scalar: scalar.tolist())}
+    return value
 
 
 def _decoded(tree: Any) -> Any:

@@ -142,6 +142,18 @@ class Beliefs:
         return narrowed(tables[k], self.order[k].scope, scope)
 
 
+def _merged(tables: Iterable[Table]) -> list[Table]:
+    """With each table added to a wider one, if any holds its scope.
+
+    Large parts of them may cancel, which they must do before each is scaled by its own peak.
+    """
+    merged: dict[Scope, Floats] = {}
+    for scope, table in sorted(tables, key=lambda entry: -len(entry[0])):
+        wider = next((other for other in merged if set(scope) <= set(other)), scope)
+        merged[wider] = merged.get(wider, 0.0) + widened(table, scope, wider)
+    return list(merged.items())
+
+
 def summed_out(logs: Sequence[Table], kept: Collection[int]) -> list[Table]:
     """Tables of the kept variables, whose sum is log Σ e^(the sum of `logs`) over the others.
 
@@ -153,7 +165,7 @@ def summed_out(logs: Sequence[Table], kept: Collection[int]) -> list[Table]:
         own = set(bucket.scope) - set(bucket.separator)
         operands: list[Floats | list[int]] = []
         scale = np.zeros([1] * len(bucket.scope))
-        for scope, table in (entry for entry in tables if own & set(entry[0])):
+        for scope, table in _merged(entry for entry in tables if own & set(entry[0])):
             peaks = table.max(tuple(k for k, v in enumerate(scope) if v in own), keepdims=True)
             scale = scale + widened(peaks, scope, bucket.scope)
             places = [bucket.scope.index(variable) for variable in scope]

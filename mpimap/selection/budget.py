@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mpimap.data.sample import Sample
-from mpimap.grids.levels import Level
+from mpimap.grids.levels import Level, bounding
+from mpimap.quadrature.choice import mesh_fits
 from mpimap.quadrature.elimination import Scope, buckets
 from mpimap.settings import Settings
 
@@ -51,9 +52,14 @@ class Budget:
         return tuple(min(entry, top) * (axis in axes) for axis, entry in enumerate(self.finest))
 
     def on_one_mesh(self, terms: Sequence[Scope]) -> "Budget":
-        """For terms that are integrated together: an axis is as fine as its widest table allows."""
+        """For terms that are integrated together: an axis is as fine as the tables allow."""
         finest = list(self.finest)
         for scope in _scopes(terms):
             for axis in scope:
                 finest[axis] = min(finest[axis], _FINEST[len(scope)])
-        return replace(self, finest=tuple(finest))
+        budget = replace(self, finest=tuple(finest))
+        while not mesh_fits(levels := [budget.finest_on(term) for term in terms], self.memory):
+            if (top := max(bounding(levels)) - 1) < 2:
+                break
+            budget = replace(self, finest=tuple(min(entry, top) for entry in finest))
+        return budget

@@ -30,7 +30,7 @@ _BLOCK = 2**13
 @dataclass(frozen=True)
 class GraphFit:
     found: Found
-    complete: bool  # whether no set of up to three columns shows any misfit
+    complete: bool  # whether no further set of up to three columns shows any misfit
 
 
 def _rule(draws: ThinDraws, count: int, seed: tuple[int, ...], search: Search) -> SampledRule:

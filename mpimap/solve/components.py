@@ -6,6 +6,7 @@ import numpy as np
 
 from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
+from mpimap.errors import ConvergenceError
 from mpimap.grids.levels import Level, active_axes, cell_count
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.choice import OnCells
@@ -54,12 +55,18 @@ def solve_components(
     known = {component.level: component for component in memo.value}
     rest = [level for level in levels if level not in known]
 
-    def work(level: Level, team: Pool) -> Component:
-        return solve_grid(problem, level, team, pool.rank)[0]
+    def work(level: Level, team: Pool) -> Component | ConvergenceError:
+        try:
+            return solve_grid(problem, level, team, pool.rank)[0]
+        except ConvergenceError as error:  # callers try again, so all ranks must learn of it
+            return error
 
-    def done(_: Level, component: Component) -> None:
-        memo.keep([*memo.value, component])
+    def done(_: Level, result: Component | ConvergenceError) -> None:
+        if isinstance(result, Component):
+            memo.keep([*memo.value, result])
 
-    costs = [_cost(level) for level in rest]
-    known |= zip(rest, pool.map(work, rest, costs, group_size, done), strict=True)
+    for result in pool.map(work, rest, [_cost(level) for level in rest], group_size, done):
+        if isinstance(result, ConvergenceError):
+            raise result
+        known[result.level] = result
     return [known[level] for level in levels]

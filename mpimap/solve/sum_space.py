@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.backends.pool import Pool, share_by_cost
+from mpimap.backends.pool import Pool, failing_together, share_by_cost
 from mpimap.errors import ConvergenceError
 from mpimap.grids.levels import Level
 from mpimap.grids.prior import Prior
@@ -87,13 +87,15 @@ class SumSpace(ABC):
             stencil = self.rule.stencil(self.grids.basis, level, masses, self.pool)
             if level in self._systems:
                 stencils[level] = stencil
-        for level, system in self._systems.items():
-            system.factor(stencils.pop(level) + self.priors[level].stencil(level))
+        with failing_together(self.pool):
+            for level, system in self._systems.items():
+                system.factor(stencils.pop(level) + self.priors[level].stencil(level))
 
         def apply(residual: Floats) -> Floats:
             correction = np.zeros(len(residual))
-            for level, system in self._systems.items():
-                self.correct(level, system.solve, residual, correction)
+            with failing_together(self.pool):
+                for level, system in self._systems.items():
+                    self.correct(level, system.solve, residual, correction)
             return self.pool.sum(correction)
 
         return apply

@@ -1,9 +1,10 @@
 """Every method at several levels, on one set of loads and under one prior."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mpimap.backends.pool import Pool
 from mpimap.backends.solvers import resolve_solver
 from mpimap.backends.threads import one_thread
 from mpimap.data.domain import Domain
-from mpimap.errors import InputError
+from mpimap.errors import InputError, SteepnessError
 from mpimap.fit.budget import scheme
 from mpimap.fit.finish import finish
 from mpimap.fit.plan import Plan, make_plan
@@ -30,6 +31,8 @@ from mpimap.solve.problem import Problem, Solution
 from mpimap.solve.schemes import OnePrior
 
 METHODS = ("full", "best_component", "combination", "opticom", "sparse")
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -92,27 +95,31 @@ def compare(
         )
         prior = next(posed(plan, loads)).scheme.prior
 
-        def contest(finest: list[Level]) -> _Contest:
+        def contest(finest: list[Level], run: Callable[[_Contest], Result]) -> Result:
+            """With the first quadrature that is fine enough."""
             own = replace(plan, levels=finest)
             own_loads = np.hstack([grids.load_on(loads, level) for level in finest])
-            problem = replace(
-                next(posed(own, own_loads)),
-                scheme=OnePrior(finest, prior),
-                grids=Grids(finest, plan.basis),
-            )
-            return _Contest(own, problem, settings, pool)
+            same = partial(replace, scheme=OnePrior(finest, prior), grids=Grids(finest, plan.basis))
+            for problem in posed(own, own_loads):
+                try:
+                    return run(_Contest(own, same(problem), settings, pool))
+                except SteepnessError as error:
+                    failure = error
+            raise failure
 
-        contest(scheme(d, 1, settings, base)[:1]).warm_up()
+        contest(scheme(d, 1, settings, base)[:1], _Contest.warm_up)
         entries = []
         for level in levels:
             if level in fulls:
                 journal.say(f"level {level}: solving the full grid")
                 try:
-                    entries.append(contest([fulls[level]]).full(level))
+                    entries.append(contest([fulls[level]], partial(_Contest.full, level=level)))
                 except InputError as error:  # its rule outgrew the memory, on every rank alike
                     refusals[level] = str(error)
             journal.say(f"level {level}: solving and combining the component grids")
-            entries += contest(scheme(d, level, settings, base)).combined(level)
+            entries += contest(
+                scheme(d, level, settings, base), partial(_Contest.combined, level=level)
+            )
     return Comparison(base, prior.alpha(rows), prior.beta, entries, dict(sorted(refusals.items())))
 
 
@@ -148,17 +155,20 @@ class _Contest:
         solution = self._alone(self.plan.levels[0])
         return self._entry(level, "full", solution, time.perf_counter() - began)
 
-    def combined(self, level: int) -> Iterator[Entry]:
+    def combined(self, level: int) -> list[Entry]:
         began = time.perf_counter()
         wanted = list(combination_coefficients(self.plan.levels))
         components = solve_components(self.problem, wanted, self.settings.group_size, self.pool)
         shared = time.perf_counter() - began
         best = min(components, key=lambda component: component.objective)
-        yield self._entry(level, "best_component", self._alone(best.level), shared)
+        entries = [self._entry(level, "best_component", self._alone(best.level), shared)]
         for method in METHODS[2:]:
             began = time.perf_counter()
             solution = combine(self.problem, components, method, self.pool)
-            yield self._entry(level, method, solution, shared + time.perf_counter() - began)
+            entries.append(
+                self._entry(level, method, solution, shared + time.perf_counter() - began)
+            )
+        return entries
 
     def _alone(self, grid: Level) -> Solution:
         """One grid's solution, with its normaliser checked."""

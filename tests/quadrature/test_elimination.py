@@ -53,3 +53,14 @@ def test_sums_marginals_and_second_moments(seed, height):
 def test_a_tree_costs_in_proportion_to_its_links():
     sizes, links = dict.fromkeys(range(40), 100), [((k - 1) // 2, k) for k in range(1, 40)]
     assert table_entries(buckets(links, sizes), sizes) == 39 * 100**2
+
+
+@pytest.mark.parametrize("links", [3, 20, 60])
+def test_a_hub_whose_own_table_cancels_those_of_its_links(links):
+    line = np.linspace(-8, 8, 81)
+    hub, leaf = line[:, None], line[None]
+    link = -(hub**2) / 2 - (leaf - hub / 2) ** 2 / 2
+    tables = [((0, k), link) for k in range(1, links + 1)] + [((0,), (links - 1) * line**2 / 2)]
+    logs = sum(table for _, table in summed_out(tables, [links]))
+    middle = slice(20, 61)
+    assert_allclose((logs - logs.max())[middle], -(line[middle] ** 2) / 2.5, atol=1e-3)

@@ -8,6 +8,8 @@ from scipy import stats
 
 from bench.known.families import braid, chain, rotated
 from mpimap import MAPDensity
+from mpimap.quadrature.choice import mesh_fits
+from mpimap.selection.budget import Budget
 
 WAVES = chain(4, lambda x: stats.norm(np.cos(2 * x) + x / 2, 0.45))
 
@@ -64,3 +66,10 @@ def test_three_columns_that_no_pair_explains_get_one_grid():
 def test_dense_dependence_is_left_to_the_mixture():
     law = rotated(chain(5, lambda x: stats.norm(np.hypot(1, 2 * x), 0.3)), 0)
     assert MAPDensity(effort=0.3).fit(draws(law, 9000)).density_.report["base"] == "mixture"
+
+
+@pytest.mark.parametrize(("columns", "memory"), [(8, 0.1), (64, 4)])
+def test_a_rings_tables_stay_within_the_memory(columns, memory):
+    ring = [tuple(sorted((k, (k + 1) % columns))) for k in range(columns)]
+    budget = Budget((11,) * columns, 1e6, 2.6e5, 1, memory).on_one_mesh(ring)
+    assert mesh_fits([budget.finest_on(link) for link in ring], memory)

@@ -11,11 +11,13 @@ from scipy.linalg import block_diag, orth
 from mpimap import MAPDensity
 from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
+from mpimap.errors import InputError
 from mpimap.grids.basis import CUBICS
 from mpimap.grids.levels import combination_coefficients, regular_scheme
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.choice import OnMesh
+from mpimap.settings import Settings
 from mpimap.solve.methods import solve
 from mpimap.solve.problem import Problem
 from mpimap.solve.schemes import Additive, Term
@@ -91,3 +93,30 @@ def test_terms_with_their_own_priors_match_the_dense_solver():
     assert 0 <= solution.duality_gap < 1e-8
     found = solution.grids.evaluate(solution.values, ROWS.T) - solution.log_normaliser
     assert_allclose(found, at_rows @ c - np.log(weights @ np.exp(at_points @ c)), atol=1e-4)
+
+
+@pytest.mark.parametrize(("level", "beta"), [(10, 0.1), (8, 0.01)])
+def test_a_small_beta_on_a_fine_grid_gives_the_full_grids_solution(level, beta):
+    given = {
+        "level": level,
+        "alpha": 0.01,
+        "beta": beta,
+        "degree": 3,
+        "base": "uniform",
+        "bounds": (0, 1),
+    }
+    sparse, full = (
+        MAPDensity(method=method, **given).fit(ROWS[:, :1]).density_.report["objective"]
+        for method in ("sparse", "full")
+    )
+    assert sparse == pytest.approx(full, abs=1e-5)
+
+
+def test_a_beta_whose_power_overflows_is_refused():
+    with pytest.raises(InputError, match="too far from 1 for 64 columns"):
+        Prior.of(1.0, 20.0, 1e3, ("free",) * 64, CUBICS)
+
+
+@pytest.mark.parametrize("given", [{"boundary": "zero"}, {"method": "full"}, {"method": "linear"}])
+def test_the_papers_prior_keeps_its_hats(given):
+    assert Settings(**given).basis_degree == 1

@@ -96,3 +96,11 @@ def test_bad_input_writes_nothing(cli, options, message):
     Path("rows.csv").write_text(rows)
     assert message in cli("compare", "rows.csv", *options.split()).refusal
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"rows.csv": rows}
+
+
+def test_steep_cubics_get_a_finer_quadrature(cli):
+    np.save("peak.npy", np.random.default_rng(0).normal(0.4, 0.02, (2000, 2)))
+    given = ["--degree", 3, "--alpha", 1e-5, "--beta", 2, "--bounds", "0:1", "--levels", "2:3"]
+    assert cli("compare", "peak.npy", *given, "-o", "t.csv").status == 0
+    found = objectives(pandas.read_csv("t.csv"))
+    assert (found["sparse"] <= found["best_component"] + 1e-4).all()
