@@ -305,3 +305,11 @@ def test_a_fit_that_exploits_its_quadrature_is_not_returned(monkeypatch):
     monkeypatch.setattr(problem, "power_of_two", lambda *_: 64)
     with pytest.raises(ConvergenceError, match="quadrature is too coarse"):
         fit(normal(300, 1), base="mixture", level=7, alpha=1e-4, beta=100)
+
+
+def test_an_edge_that_few_rows_suggest_leaves_room_past_it():
+    """The next row falls below all n rows with probability 1/(n + 1), and may fall well below."""
+    rows = np.random.default_rng(0).exponential(size=(300, 1))
+    density = MAPDensity(base="mixture").fit(rows).density_
+    assert density.logpdf([[0.02]])[0] > -0.5
+    assert 1e-4 < density.probability([-np.inf], [-0.05]) < 1e-2

@@ -95,6 +95,11 @@ def _sharpened(chart: Chart, edge: Edge) -> Chart:
     slopes = np.exp(target(knots)[1]) / np.interp(values, line, heights)
     if not ((np.diff(knots) > 0) & (np.diff(values) > 0)).all():
         return chart
+    if not edge.declared:
+        # Rows can only suggest an edge, so half of the mass past it keeps the mixture's own tail.
+        outer = np.interp(edge.beyond / 2, masses, line)
+        knots = np.r_[knots[0] - 2 * (values[0] - outer) / slopes[0], knots]
+        values, slopes = np.r_[outer, values], np.r_[min(np.exp(log_slopes[0]), slopes[0]), slopes]
     rest = warp.knots > 2 * knots[-1] - knots[-2]
     parts = zip((knots, values, slopes), (warp.knots, warp.values, warp.slopes), strict=True)
     joined = Warp(*(np.r_[new, old[rest]] for new, old in parts))
