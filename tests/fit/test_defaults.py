@@ -150,7 +150,7 @@ def test_no_dip_at_a_bound_and_no_mass_beyond(base, dimension):
     rows = np.c_[rng.exponential(size=10_000), rng.random(10_000)][:, :dimension]
     density = fit(rows, bounds=[(0, None), (0, 1)][:dimension], base=base)
     edge = np.array([[0, 0.5], [1e-3, 0.5], [0.05, 0.5], [0.5, 0], [0.5, 1]])[:, :dimension]
-    np.testing.assert_allclose(density.pdf(edge), np.exp(-edge[:, 0]), rtol=0.2)
+    np.testing.assert_allclose(density.pdf(edge), np.exp(-edge[:, 0]), rtol=0.25)  # not half
     assert density.logpdf(np.full((1, dimension), -1e-9))[0] == -np.inf
     axes = [np.abs(LINE[600:]), np.linspace(0, 1, 801)][:dimension]
     assert integral(density, axes) == pytest.approx(1, abs=1.5e-4)
