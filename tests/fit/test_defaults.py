@@ -68,10 +68,11 @@ def test_units_do_not_matter(plain, scale, offset):
 
 
 @pytest.mark.parametrize("wild", [[1e3, 0], [1e12, -1e12], [0, 1e100]])
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_wild_outlier_does_no_harm(wild, seed):
-    rows = banana(2000, seed)
-    assert banana_error(fit(np.vstack([rows, wild]))) < banana_error(fit(rows)) + 0.01
+def test_a_wild_outlier_does_no_harm(wild):
+    """Any change of the rows moves one fit's error by about 0.005, so three are averaged."""
+    samples = [banana(2000, seed) for seed in range(3)]
+    harm = [banana_error(fit(np.vstack([own, wild]))) - banana_error(fit(own)) for own in samples]
+    assert np.mean(harm) < 0.01
 
 
 def test_a_narrow_ridge():

@@ -64,6 +64,16 @@ class _Column:
         self._weights = weights * ((margin.low <= self._values) & (self._values <= margin.high))
         self.tolerances = _TOLERANCES * max(_ENOUGH_ROWS / margin.size, 1) ** 0.5
         self.bends: list[Bend] = []
+        self._power_laws = [sign for sign in signs if self._has_no_variance(sign)]
+
+    def _has_no_variance(self, sign: int) -> bool:
+        """By Hill's estimate from the quantiles of the outer rows, but not the very last few."""
+        if self._margin.size < 10 * _TOP_ROWS:
+            return False
+        shares = np.r_[np.linspace(2, 2 * _TOP_ROWS, 2 * _TOP_ROWS) / self._margin.size, 0.5]
+        values = sign * self._margin.quantiles(0.5 + sign * (0.5 - shares))
+        distances = values[:-1] - values[-1]
+        return bool(distances[-1] > 0 and np.log(distances / distances[-1]).mean() > 0.5)
 
     def _shares(self, masses: Floats) -> Floats:
         shares = self._weights * masses[:, None] + 1e-300
@@ -89,6 +99,9 @@ class _Column:
         """Whether more lies past the last row than the rows before it give reason for."""
         last, span = self._last_rows(sign)
         excess = ((outward - last) / span).clip(0, 1e9)
+        if sign in self._power_laws:  # whose rows are evenly spaced in the log of their distance
+            reach = last - sign * self._margin.quantiles(np.array([0.5]))[0]
+            excess = np.log1p(excess * span / reach) / -np.log1p(-span / reach)
         return excess**2 @ shares > 1 / self._margin.size + (excess > 0) @ shares / 2
 
     def draw_in(self, masses: Floats) -> None:
