@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from mpimap.arrays import Floats
 from mpimap.data.loads import AllRows
 from mpimap.data.sample import Sample
 from mpimap.errors import ConvergenceError
-from mpimap.measures.measure import UniformOnCube
+from mpimap.measures.measure import Measure, UniformOnCube
+from mpimap.measures.student.blend import Blend
 from mpimap.model.report import HeldOut
 from mpimap.selection.bases import MOST_TRIALS, Bases, boxed, fit_bases, learn_from_all_rows
 from mpimap.selection.contest import (
@@ -22,10 +24,10 @@ from mpimap.selection.contest import (
 )
 from mpimap.selection.graph import fit_graph
 from mpimap.selection.light_rows import FEWEST_UNSEEN, unseen_rows
-from mpimap.selection.rare_modes import with_islands_kept
 from mpimap.selection.search import Search
 from mpimap.selection.structure import Axes, Structure, find_structure
 from mpimap.selection.trial import base_alone, make_trials
+from mpimap.solve.problem import Solution
 
 _FEWEST_FOR_A_BOX = 2**13  # rows; with fewer, splines have too much to learn to beat a mixture
 _PILOT_ROWS, _PILOT_EFFORT = 2**14, 0.25
@@ -52,7 +54,7 @@ def _corrected(bases: Bases, rows: AllRows, search: Search) -> Choice:
     found = search.corrections(trials, partial(rows.loads, bases.final.columns, pool=search.pool))
     alone = base_alone(trials)
     if found.solutions and not bases.tilt:
-        bases = replace(bases, final=with_islands_kept(bases.final, found.solutions[0]))
+        bases = replace(bases, final=_with_islands_kept(bases.final, found.solutions[0]))
     return Choice(bases, found, HeldOut(base=alone, final=alone + found.gain))
 
 
@@ -114,3 +116,15 @@ def choose(best_base: Callable[[], Bases], rows: AllRows, search: Search) -> Cho
     else:
         own = _corrected(learn_from_all_rows(bases, rows, settings, search.pool), rows, search)
     return box if box and beats(box, own, sample) else own
+
+
+def _with_islands_kept(base: Measure, correction: Solution) -> Measure:
+    """A held-out score hardly minds what grids do to the mass of small, separate clusters."""
+    if not isinstance(base, Blend):
+        return base
+
+    def factor(points: Floats) -> Floats:
+        exponent = correction.grids.evaluate(correction.values, base.product.locate(points)[0])
+        return np.exp(exponent - correction.log_normaliser)
+
+    return base.with_islands_kept(factor)

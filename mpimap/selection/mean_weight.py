@@ -24,7 +24,7 @@ _SINGLE_LEVEL, _PAIR_LEVEL = 6, 5
 _MOST_PAIRS, _MOST_FUNCTIONS, _FEWEST_OF_A_GRID = 10, 800, 12
 _SIGNIFICANCE = 4.0  # standard errors, since every pair is tested
 _CLASSES, _FEWEST_IN_A_CLASS = 12, 30
-_PROBES, _CAPPINGS = 2**13, 8
+_PROBES, _CAPPINGS = 2**15, 24
 _HEADROOM, _DEEPEST_CAP = 2.0, 10.0  # in log weight
 
 

@@ -75,7 +75,7 @@ def test_stopped_fits_resume_on_other_ranks_to_the_same_answer(tmp_path):
         assert arguments == FITS[0] or any("Newton steps" in line for line in resumed), resumed
     first, third = found[0][2], found[2][2]
     assert "rows of a pass" in first[0] and "the plan" not in first[0]
-    assert any("the plan" in line and "rows of a pass" in line for line in first)
+    assert any("the plan" in line and "rows of a pass" in line for line in third)
     assert any(line.endswith("component grids") for line in third)
     assert not list(tmp_path.glob(".*"))
 

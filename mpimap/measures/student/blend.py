@@ -1,13 +1,14 @@
 """The base measure that is the product of the columns' maps, plus mixtures in a few charts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.columns import Column
+from mpimap.backends.halton import Halton
+from mpimap.measures.columns import Column, inside
 from mpimap.measures.measure import Lines, Sensitivities, Slice
 from mpimap.measures.product import Product
 from mpimap.measures.student.chart import Chart
@@ -18,6 +19,8 @@ from mpimap.measures.student.slices import BlendSlice, draw_at_each
 from mpimap.trees import Tree, listed, number, numbered
 
 _BLOCK = 2**12
+_ISLAND_DRAWS = 2**8  # from each component
+_MOST_FACTOR = 100.0  # rules draw from the base, so an island must stay a small part of it
 
 
 def log_add(a: Floats, b: Floats) -> Floats:
@@ -66,6 +69,25 @@ class Blend:
         """The log of each weighted term at each point: (terms, count)."""
         product = self.product.logpdf(points) + np.log(self.product_weight)
         return np.vstack([product, *(chart.log_terms(points) for chart in self.charts)])
+
+    def with_islands_kept(self, factor: Callable[[Floats], Floats]) -> "Blend":
+        """The blend whose islands have their present masses once it is multiplied by `factor`.
+
+        A correction is too smooth to tell an island from the rows that share some of its columns.
+        """
+        sequence = Halton(len(self.columns), _ISLAND_DRAWS, (0, 10)).points(0, _ISLAND_DRAWS)
+
+        def kept(chart: Chart) -> Chart:
+            count = len(chart.mixture.weights)
+            uniforms = np.tile(sequence, count)
+            points = chart.draw(np.arange(count).repeat(_ISLAND_DRAWS), uniforms, uniforms[:0])
+            within = inside(self.columns, points).reshape(count, -1)
+            means = (factor(points).reshape(count, -1) * within).sum(1) / within.sum(1).clip(1)
+            return chart.with_weights(
+                chart.mixture.weights / means.clip(1 / _MOST_FACTOR, _MOST_FACTOR)
+            )
+
+        return replace(self, charts=tuple(kept(own) if own.apart else own for own in self.charts))
 
     def select(self, axes: Sequence[int]) -> "Blend":
         charts = tuple(chart.select(axes) for chart in self.charts)
