@@ -7,10 +7,12 @@ from itertools import combinations
 import numpy as np
 
 from mpimap.arrays import Floats, Ints
+from mpimap.backends.pool import Pool
 from mpimap.data.sample import Sample
 from mpimap.fit.plan import Plan
 from mpimap.measures.columns import Column, to_unit
 from mpimap.model.evidence import Evidence, Inflation
+from mpimap.model.model import Model
 from mpimap.selection.histograms import DOUBT
 from mpimap.solve.schemes import Scheme
 
@@ -42,7 +44,7 @@ def _binned(unit: Floats, count: int) -> tuple[Ints, Floats]:
     return np.array(bins), marks[:, 1::2]
 
 
-def summarise(plan: Plan, scheme: Scheme, rows: float) -> Evidence:
+def summarise(plan: Plan, model: Model, scheme: Scheme, rows: float, pool: Pool) -> Evidence:
     """`rows` is the number of independent rows that all rows are worth."""
     priors = {level: scheme.prior_of(level) for level in scheme.levels}
     if (sample := plan.sample) is None:

@@ -68,7 +68,9 @@ def fit(
     report = _report(plan, solution, model, problem.scheme, tally, rows)
     report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
     report["seconds"] = journal.seconds()
-    return Density(model, report, summarise(plan, problem.scheme, report["effective_rows"]))
+    with one_thread(solver):
+        evidence = summarise(plan, model, problem.scheme, report["effective_rows"], pool)
+    return Density(model, report, evidence)
 
 
 def _smoothing(prior: Prior) -> Smoothing:
