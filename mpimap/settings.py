@@ -11,10 +11,13 @@ CHOICES = {
     "base": ("auto", "uniform", "marginals", "mixture"),
     "boundary": ("free", "zero"),
     "order": ("auto", "independent", "chain"),
+    "missing": ("use", "drop", "error"),
     "solver": ("auto", "petsc", "scipy"),
 }
 DEGREES = (1, 3)
+COLUMN_KINDS = ("continuous", "integer", "category")
 MAX_COLUMNS = 64
+MAX_CATEGORIES = 1000
 MAX_LEVEL = 22
 MAX_EFFORT = 100
 
@@ -34,6 +37,7 @@ class Settings:
     memory: float = 4.0  # GB that a rank may spend on grids and quadrature
     group_size: int = 1
     order: str = "auto"  # whether neighbouring rows depend on each other
+    missing: str = "use"  # what becomes of rows with empty cells
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

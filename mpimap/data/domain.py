@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +11,9 @@ from mpimap.arrays import Flags, Floats, Ints
 from mpimap.backends.compiled import kernel
 from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
-from mpimap.io.source import Bounds, Chunk, Source
+from mpimap.io.source import Bounds, Category, Chunk, Source
 from mpimap.measures.kinds import Continuous, Kind, Periodic, wrapped
-from mpimap.settings import MAX_COLUMNS
+from mpimap.settings import COLUMN_KINDS, MAX_COLUMNS
 
 _LARGEST = 1e150  # differences of values, and their reciprocals, must stay finite
 _USUAL_CIRCLES = ((-math.pi, math.pi), (0, 2 * math.pi), (-180, 180), (0, 360))
@@ -26,10 +26,17 @@ class Domain:
     high: Floats
     periodic: Flags
     labels: tuple[str | None, ...]
+    declared: Mapping[int, str] = field(default_factory=dict)  # kinds; the rows decide the others
+    categories: Mapping[int, tuple[Category, ...]] = field(default_factory=dict)
+    missing: str = "error"
 
     @classmethod
     def of(
-        cls, source: Source, bounds: Mapping[int, Bounds], periodic: Collection[int]
+        cls,
+        source: Source,
+        bounds: Mapping[int, Bounds],
+        periodic: Collection[int],
+        kinds: Mapping[int, str] | None = None,
     ) -> "Domain":
         """What the source declares, unless the user says otherwise."""
         count = len(source.names)
@@ -49,7 +56,26 @@ class Domain:
                 raise InputError(f"a bound of column {name!r} is past the limit of {_LARGEST:g}")
             if circle and np.isfinite(a) != np.isfinite(b):
                 raise InputError(f"the periodic column {name!r} needs both of its bounds")
-        return cls(source.names, low, high, circles, source.labels)
+        categories = {axis: own for axis, own in enumerate(source.categories) if own is not None}
+        declared = dict.fromkeys(categories, "category") | dict(kinds or {})
+        domain = cls(source.names, low, high, circles, source.labels, declared, categories)
+        for axis in declared:
+            domain._check_kind(axis)
+        return domain
+
+    def _check_kind(self, axis: int) -> None:
+        name, kind = self.names[axis], self.declared[axis]
+        if kind not in COLUMN_KINDS:
+            raise InputError(
+                f"the kind of column {name!r} must be one of {', '.join(COLUMN_KINDS)}, "
+                f"not {kind!r}"
+            )
+        if kind != "category" and axis in self.categories:
+            raise InputError(f"column {name!r} holds labels, so it cannot be {kind}")
+        if kind != "continuous" and self.periodic[axis]:
+            raise InputError(f"column {name!r} is periodic, so its kind cannot be {kind}")
+        if axis in self.categories and np.isfinite([self.low[axis], self.high[axis]]).any():
+            raise InputError(f"column {name!r} holds labels, so it cannot have bounds")
 
     @cached_property
     def kinds(self) -> tuple[Kind, ...]:

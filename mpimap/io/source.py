@@ -9,6 +9,7 @@ from mpimap.arrays import Floats
 PLACE_BITS = 44  # a position is its file's number, then this many bits for the place in that file
 
 Bounds = tuple[float | None, float | None]
+Category = str | bool | int | float
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,15 @@ class Chunk:
 class Source(Protocol):
     """Rows that can be read any number of times, a share on each rank.
 
-    Values pass through unchecked: NaN, bounds and signs of weights are the fit's to refuse.
+    Values pass through unchecked: bounds and signs of weights are the fit's to refuse. An empty
+    cell is NaN.
     """
 
     names: tuple[str, ...]
     bounds: tuple[Bounds, ...]  # as the files declare them
     periodic: tuple[bool, ...]
     labels: tuple[str | None, ...]  # in LaTeX, without dollar signs, where the files give them
+    categories: tuple[tuple[Category, ...] | None, ...]  # where there are any, values index them
     weight_name: str | None
     weights_are_logs: bool  # natural logarithms, already divided by kT
     label: str  # names the input in messages
