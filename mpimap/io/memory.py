@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.io.source import Bounds, Chunk
+from mpimap.io.source import Bounds, Category, Chunk
 
 _CHUNK_VALUES = 2**17
 
@@ -25,6 +25,7 @@ class ArraySource:
         self.bounds: tuple[Bounds, ...] = ((None, None),) * len(names)
         self.periodic = (False,) * len(names)
         self.labels: tuple[str | None, ...] = (None,) * len(names)
+        self.categories: tuple[tuple[Category, ...] | None, ...] = (None,) * len(names)
         self.weight_name = None if weights is None else "sample_weight"
 
     def chunks(self, rank: int = 0, size: int = 1) -> Iterator[Chunk]:

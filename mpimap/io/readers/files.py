@@ -16,7 +16,7 @@ from mpimap.io.readers.formats import open_tables
 from mpimap.io.readers.idle import find_idle
 from mpimap.io.readers.selection import Selection, agreed_column, describe, indices_in, select
 from mpimap.io.readers.table import Share, Table, reading
-from mpimap.io.source import PLACE_BITS, Chunk
+from mpimap.io.source import PLACE_BITS, Category, Chunk
 
 _MOST_FILES = 1 << (62 - PLACE_BITS)
 _CHUNK_VALUES = 1 << 20
@@ -80,6 +80,7 @@ class FileSource:
         self.bounds = tuple(column.bounds for column in columns)
         self.periodic = tuple(column.periodic for column in columns)
         self.labels = tuple(column.label for column in columns)
+        self.categories: tuple[tuple[Category, ...] | None, ...] = (None,) * len(columns)
         self.weight_name = selection.weighting.name
         self.weights_are_logs = bool(selection.weighting.exponents)
         self.label = first.label + (f" and {others} more" if others else "")
