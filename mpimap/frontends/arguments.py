@@ -12,45 +12,33 @@ from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
 from mpimap.errors import InputError
 from mpimap.io.memory import ArraySource
+from mpimap.io.readers.frames import FrameRows, is_frame, keys_of
+from mpimap.io.readers.labels import levels_by_place
 from mpimap.io.readers.table import positional_name
 from mpimap.io.source import Bounds
 from mpimap.queries.arguments import places
-
-
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+from mpimap.queries.density import Density
 
 
 def as_rows(X: Any) -> Any:
     """X as an array or frame that can be cut into runs of rows. Neither is copied."""
-    if not _is_frame(X):
-        return check_array(X, ensure_all_finite=False, input_name="X")
-    if 0 in X.shape:
-        raise InputError(f"X is empty: its shape is {X.shape}")
-    return X
+    if is_frame(X) or (isinstance(X, np.ndarray) and X.dtype.names and X.ndim == 1):
+        if 0 in X.shape:
+            raise InputError(f"X is empty: its shape is {X.shape}")
+        return X
+    rows = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if rows.dtype.kind in "SU" and not isinstance(X, np.ndarray):
+        return np.array(X, object)  # beside text, a list's numbers would become text too
+    return X if np.ma.isMaskedArray(X) else rows
 
 
-class _FrameRows:
-    """A pandas or Polars frame, converted a run of rows at a time."""
+def head_of(rows: Any) -> Any:
+    """A first row, in which scikit-learn can find the columns."""
+    if is_frame(rows) or not rows.dtype.names:
+        return rows[:1]
+    import polars
 
-    def __init__(self, frame: Any) -> None:
-        self._frame = frame
-
-    def __len__(self) -> int:
-        return len(self._frame)
-
-    def __getitem__(self, run: slice) -> Floats:
-        part = self._frame[run]
-        rows = np.empty(part.shape)
-        for axis, name in enumerate(part.columns):
-            values = np.asarray(part[name])
-            try:
-                if values.dtype.kind in "cmM":
-                    raise TypeError(f"its type is {values.dtype}")
-                rows[:, axis] = values
-            except (TypeError, ValueError) as error:
-                raise InputError(f"X, column {name!r} is not all real numbers: {error}") from None
-        return rows
+    return polars.DataFrame({name: [0] for name in rows.dtype.names})
 
 
 def _weights(values: Any, name: str, count: int) -> Floats:
@@ -71,29 +59,34 @@ def _weighting(sample_weight: Any, log_weight: Any) -> tuple[str | None, Any]:
     return "log_weight", log_weight
 
 
-def _source(
-    rows: Any, weight_name: str | None, weights: Any, names: Sequence[str], first: int
-) -> ArraySource:
-    weights = weight_name and _weights(weights, weight_name, len(rows))
-    rows = _FrameRows(rows) if _is_frame(rows) else rows
-    source = ArraySource(rows, weights, names, first)
+def _source(rows: FrameRows, weight_name: str | None, weights: Any) -> ArraySource:
+    source = ArraySource(rows, weights, rows.names, rows.first)
     source.weight_name, source.weights_are_logs = weight_name, weight_name == "log_weight"
+    source.categories = levels_by_place(rows.names, rows.coders)
     return source
 
 
-def source_of(rows: Any, sample_weight: Any, log_weight: Any, names: Sequence[str]) -> ArraySource:
-    return _source(rows, *_weighting(sample_weight, log_weight), names, 0)
+def source_of(rows: Any, sample_weight: Any, log_weight: Any, density: Density) -> ArraySource:
+    """Rows with a density's columns and levels."""
+    weight_name, weights = _weighting(sample_weight, log_weight)
+    frame = FrameRows(rows, density.columns)
+    return _source(frame, weight_name, weight_name and _weights(weights, weight_name, len(rows)))
 
 
 def shared_source(
-    X: Any, sample_weight: Any, log_weight: Any, names_of: Callable[[Any], Any], pool: Pool
+    X: Any,
+    sample_weight: Any,
+    log_weight: Any,
+    kinds: Any,
+    names_of: Callable[[Any], Any],
+    pool: Pool,
 ) -> ArraySource:
     """This rank's part of the rows of all ranks. Collective."""
     idle = pool.size > 1 and (X is None or np.shape(X)[:1] == (0,))
     rows: Any = np.empty((0, 0)) if idle else as_rows(X)
     weight_name, weights = _weighting(sample_weight, log_weight)
-    layout = tuple(rows.columns) if _is_frame(rows) else rows.shape[1]
-    shares = pool.gather((len(rows), rows[:1], layout, weight_name))
+    layout = keys_of(rows) if is_frame(rows) or rows.dtype.names else rows.shape[1]
+    shares = pool.gather((len(rows), head_of(rows), layout, weight_name))
     busy = [(rank, *share[1:]) for rank, share in enumerate(shares) if share[0]]
     if not busy:
         raise InputError("X has no rows on any rank")
@@ -107,7 +100,13 @@ def shared_source(
     names = names_of(head)
     names = [positional_name(axis) for axis in range(head.shape[1])] if names is None else names
     first = sum(share[0] for share in shares[: pool.rank])
-    return _source(rows, weight_name, [] if idle else weights, list(map(str, names)), first)
+    frame = FrameRows(rows, list(map(str, names)), first)
+    weights = weight_name and _weights([] if idle else weights, weight_name, len(rows))
+    weighty: Any = (
+        None if weights is None else weights != (-np.inf if log_weight is not None else 0)
+    )
+    frame.find_labels(_kinds(kinds, frame.names), weighty, pool)
+    return _source(frame, weight_name, weights)
 
 
 def _axes(names: Sequence[str], keys: Any, parameter: str) -> list[int]:
@@ -122,11 +121,20 @@ def _is_pair(value: Any) -> bool:
     return sized and all(side is None or isinstance(side, Real) for side in value)
 
 
-def _bounds(bounds: Any, names: Sequence[str]) -> dict[int, Bounds]:
+def _kinds(kinds: Any, names: Sequence[str]) -> dict[int, str]:
+    if kinds is None:
+        return {}
+    if not isinstance(kinds, Mapping):
+        raise InputError(f"kinds must be a dict, such as {{'a': 'category'}}, not {kinds!r}")
+    return dict(zip(_axes(names, kinds, "kinds"), kinds.values(), strict=True))
+
+
+def _bounds(bounds: Any, source: ArraySource) -> dict[int, Bounds]:
+    names = source.names
     if bounds is None:
         return {}
     if _is_pair(bounds):
-        bounds = [bounds] * len(names)
+        bounds = [None if levels else bounds for levels in source.categories]
     if not isinstance(bounds, Mapping):
         if not (isinstance(bounds, Sequence | np.ndarray) and len(bounds) == len(names)):
             raise InputError(
@@ -140,6 +148,6 @@ def _bounds(bounds: Any, names: Sequence[str]) -> dict[int, Bounds]:
     return dict(zip(_axes(names, bounds, "bounds"), pairs, strict=True))
 
 
-def domain_of(source: ArraySource, bounds: Any, periodic: Any) -> Domain:
+def domain_of(source: ArraySource, bounds: Any, periodic: Any, kinds: Any) -> Domain:
     axes = [] if periodic is None else _axes(source.names, periodic, "periodic")
-    return Domain.of(source, _bounds(bounds, source.names), axes)
+    return Domain.of(source, _bounds(bounds, source), axes, _kinds(kinds, source.names))

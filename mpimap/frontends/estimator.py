@@ -19,7 +19,7 @@ from mpimap.backends.mpi import MPIPool
 from mpimap.backends.pool import Pool
 from mpimap.errors import FitWarning, InputError
 from mpimap.fit.pipeline import fit
-from mpimap.frontends.arguments import as_rows, domain_of, shared_source, source_of
+from mpimap.frontends.arguments import as_rows, domain_of, head_of, shared_source, source_of
 from mpimap.frontends.scoring import log_densities, mean_log_density
 from mpimap.io.memory import ArraySource
 from mpimap.settings import Settings
@@ -63,6 +63,9 @@ class MAPDensity(DensityMixin, BaseEstimator):
     bounds : one (low, high) per column, one for all, or a dict of them by index or name.
         None leaves a side or a column open.
     periodic : a list of columns, by index or name
+    kinds : a dict of "continuous", "integer" or "category", by index or name. The rows decide the
+        kind of any other column; text, booleans and categoricals are categories.
+    missing : "use", "drop" or "error"; what becomes of rows with empty cells
     order : "auto", "independent" or "chain"; whether neighbouring rows depend on each other
     solver : "auto", "petsc" or "scipy"
     random_state : a whole number, a RandomState or None
@@ -94,6 +97,8 @@ class MAPDensity(DensityMixin, BaseEstimator):
         boundary: str = "free",
         bounds: Any = None,
         periodic: Any = None,
+        kinds: Any = None,
+        missing: str = "use",
         order: str = "auto",
         solver: str = "auto",
         random_state: Any = 0,
@@ -108,7 +113,7 @@ class MAPDensity(DensityMixin, BaseEstimator):
         self.solver, self.random_state, self.comm = solver, random_state, comm
         self.effort, self.memory, self.group_size = effort, memory, group_size
         self.checkpoint, self.order = checkpoint, order
-        self.degree = degree
+        self.degree, self.kinds, self.missing = degree, kinds, missing
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None
@@ -118,14 +123,15 @@ class MAPDensity(DensityMixin, BaseEstimator):
         with pool.guard():
             if log_weight is not None:
                 _require_routing()
-            source = shared_source(X, sample_weight, log_weight, self._names, pool)
+            source = shared_source(X, sample_weight, log_weight, self.kinds, self._names, pool)
             chosen = {f.name: getattr(self, f.name) for f in fields(Settings) if f.name != "seed"}
             # The report is JSON, and a grid search may pass NumPy's scalars.
             chosen = {k: v.item() if isinstance(v, np.generic) else v for k, v in chosen.items()}
             settings = Settings(seed=pool.gather(_seed(self.random_state))[0], **chosen)
-            domain = domain_of(source, self.bounds, self.periodic)
+            domain = domain_of(source, self.bounds, self.periodic, self.kinds)
             support = np.array([domain.low, domain.high, domain.periodic]).tobytes()
-            if len(set(pool.gather((settings, support)))) > 1:
+            declared = frozenset(domain.declared.items())
+            if len(set(pool.gather((settings, support, declared)))) > 1:
                 raise InputError("the ranks were given different parameters")
             self.density_ = fit(source, domain, settings, Journal(), pool, self.checkpoint)
         self.objective_ = self.density_.report["objective"]
@@ -152,13 +158,18 @@ class MAPDensity(DensityMixin, BaseEstimator):
     def _source(self, X: Any, sample_weight: Any, log_weight: Any) -> ArraySource:
         check_is_fitted(self, "density_")
         rows = as_rows(X)
-        validate_data(self, rows[:1], reset=False, skip_check_array=True)
-        return source_of(rows, sample_weight, log_weight, self.density_.columns)
+        validate_data(self, head_of(rows), reset=False, skip_check_array=True)
+        return source_of(rows, sample_weight, log_weight, self.density_)
 
     def _names(self, head: Any) -> Any:
         """Records the columns of a first row, and gives their names if it has any."""
         validate_data(self, head, skip_check_array=True)
         return getattr(self, "feature_names_in_", None)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         # A communicator means nothing in another process, and loading one would start MPI.

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class ArraySource:
     label = "X"
 
     def __init__(
-        self, rows: Floats, weights: Floats | None, names: Sequence[str], first: int = 0
+        self, rows: Any, weights: Floats | None, names: Sequence[str], first: int = 0
     ) -> None:
         self._rows, self._weights, self._first = rows, weights, first
         self.names = tuple(names)
@@ -39,7 +40,7 @@ class ArraySource:
         return f"{self.label}, row {position}"
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.names, self._first)).encode())
+        digest = hashlib.sha256(repr((self.names, self.categories, self._first)).encode())
         for chunk in self.chunks():
             digest.update(chunk.values.data)
             digest.update(b"" if chunk.weights is None else chunk.weights.tobytes())

@@ -91,13 +91,13 @@ def test_frames(library):
     ("values", "message"),
     [
         ([0.5] * 7 + [None, 0.5], "row 7, column 'v'.*NaN"),
-        (list("abcdefghi"), "column 'v' is not all real numbers"),
+        (list("1234567o9"), "row 7, column 'v': 'o' is not a number"),
         (np.arange(9).astype("datetime64[ms]"), "column 'v' is not all real numbers"),
     ],
 )
 def test_a_bad_column_of_a_frame_is_named(library, values, message):
     with pytest.raises(InputError, match=message):
-        boxed().fit(library.DataFrame({"u": ROWS[:9, 0], "v": values}))
+        boxed(missing="error").fit(library.DataFrame({"u": ROWS[:9, 0], "v": values}))
 
 
 @pytest.mark.parametrize(

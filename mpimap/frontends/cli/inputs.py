@@ -3,8 +3,10 @@
 import math
 import re
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields
+from itertools import compress
+from typing import Any
 
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
@@ -40,11 +42,11 @@ def columns_of(options: Namespace) -> list[str] | None:
 
 def source_of(options: Namespace, pool: Pool) -> FileSource:
     """The rows to fit. Collective."""
-    return open_data(options, columns_of(options), pool)
+    return open_data(options, columns_of(options), pool, kinds=options.kind)
 
 
 def open_data(
-    options: Namespace, columns: Sequence[str] | None, pool: Pool | None = None
+    options: Namespace, columns: Sequence[str] | None, pool: Pool | None = None, **more: Any
 ) -> FileSource:
     """Without a pool, constants and counters stay: points to score may lie along a line."""
     return open_files(
@@ -56,6 +58,7 @@ def open_data(
         burn_in=options.burn_in,
         keep_idle=pool is None,
         pool=pool,
+        **more,
     )
 
 
@@ -70,8 +73,14 @@ def axis_of(names: Sequence[str], key: str, option: str) -> int:
         raise InputError(f"{option}: {error}") from None
 
 
-def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[int, Bounds]:
-    """The intervals by axis that texts such as a=0:1, a=0: and 0:1 give."""
+def intervals(
+    texts: Sequence[str], names: Sequence[str], option: str, labelled: Collection[str] = ()
+) -> dict[int, Bounds]:
+    """The intervals by axis that texts such as a=0:1, a=0: and 0:1 give.
+
+    The last is for every column that is not `labelled`.
+    """
+    numeric = [axis for axis, name in enumerate(names) if name not in labelled]
     result: dict[int, Bounds] = {}
     # A column's own interval wins over that for every column, in whichever order they come.
     for text in sorted(texts, key=lambda text: "=" in text):
@@ -80,7 +89,7 @@ def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[i
             low, high = (number(side) if side.strip() else None for side in sides.split(":"))
         except ValueError:
             raise InputError(f"{option} {text}: write it as a=0:1, a=0: or 0:1") from None
-        axes = [axis_of(names, name, option)] if name else range(len(names))
+        axes = [axis_of(names, name, option)] if name else numeric
         result |= dict.fromkeys(axes, (low, high))
     return result
 
@@ -88,4 +97,6 @@ def intervals(texts: Sequence[str], names: Sequence[str], option: str) -> dict[i
 def domain_of(options: Namespace, source: FileSource) -> Domain:
     keys = [key for option in options.periodic for key in names_in(option)]
     periodic = [axis_of(source.names, key, "--periodic") for key in keys]
-    return Domain.of(source, intervals(options.bounds, source.names, "--bounds"), periodic)
+    labelled = list(compress(source.names, source.categories))
+    bounds = intervals(options.bounds, source.names, "--bounds", labelled)
+    return Domain.of(source, bounds, periodic, source.kinds)

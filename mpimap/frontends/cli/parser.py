@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from mpimap import __version__
 from mpimap.errors import InputError
-from mpimap.settings import CHOICES, DEGREES, Settings
+from mpimap.settings import CHOICES, COLUMN_KINDS, DEGREES, Settings
 
 _NEGATIVE = re.compile(r"-(\.?\d|pi\b|inf\b)", re.IGNORECASE)
 
@@ -49,6 +49,13 @@ def _shares(text: str) -> list[float]:
     return [_SHARE(part) for part in text.split(",")]
 
 
+def _kind(text: str) -> tuple[str, str]:
+    key, _, kind = text.rpartition("=")
+    if not key or (kind := kind.strip().lower()) not in COLUMN_KINDS:
+        raise argparse.ArgumentTypeError(f"must be A={'|'.join(COLUMN_KINDS)}, not {text!r}")
+    return key, kind
+
+
 def _whole(least: int) -> Any:
     return _number(f"a whole number of at least {least}", lambda value: value >= least, int)
 
@@ -83,11 +90,26 @@ def add_fit_options(parser: argparse.ArgumentParser, one_method: bool = True) ->
     add = parser.add_argument_group("support").add_argument
     add("--bounds", action="append", default=[], metavar="[A=]LOW:HIGH", help="repeatable")
     add("--periodic", action="append", default=[], metavar="A", help="an angle; repeatable")
+    add(
+        "--kind",
+        type=_kind,
+        action="append",
+        default=[],
+        metavar="A=KIND",
+        help=f"{', '.join(COLUMN_KINDS)}; brings in a column of text; repeatable",
+    )
+    add(
+        "--missing",
+        type=str.lower,
+        choices=CHOICES["missing"],
+        default=Settings.missing,
+        help="rows with empty cells (default: use)",
+    )
     add = parser.add_argument_group(
         "the method; what is left out is chosen from the data"
     ).add_argument
     for name, choices in CHOICES.items():
-        if one_method or name != "method":
+        if name != "missing" and (one_method or name != "method"):
             add(f"--{name}", type=str.lower, choices=choices, default=getattr(Settings, name))
     if one_method:
         add("--level", type=int, metavar="N", help="the level of the combination scheme")

@@ -110,7 +110,8 @@ class ArrayTable(Table):
             return all(self._ends_of(file[key]) == ends for key, ends in self._ends.items())
 
     def _ends_of(self, array: Array) -> bytes:
-        return array[:1].tobytes() + array[self._length - 1 : self._length].tobytes()
+        ends = np.concatenate([array[:1], array[self._length - 1 : self._length]])
+        return repr(ends.tolist()).encode() if ends.dtype.hasobject else ends.tobytes()
 
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         burnt = self.burnt(burn_in, self._length)
@@ -141,8 +142,10 @@ def column_of(name: str, dtype: Any) -> Column:
     if dtype.kind in "fiu":
         return named_column(name)
     if dtype.kind == "b":
-        return Column(name, "true or false")
-    content = {"c": "complex numbers", "S": "text", "U": "text"}.get(dtype.kind, "no plain numbers")
+        return Column(name, "true or false", may_label=True)
+    if dtype.kind in "SU" or (dtype.metadata or {}).get("vlen") in (str, bytes):  # as h5py has it
+        return Column(name, "text", may_label=True)
+    content = "complex numbers" if dtype.kind == "c" else "no plain numbers"
     return Column(name, content, readable=False)
 
 

@@ -21,7 +21,7 @@ def named_column(name: str) -> Column:
 
 
 def find_idle(columns: Sequence[Column], rows: Iterable[Floats], pool: Pool) -> dict[str, str]:
-    """The columns that are constant or number the rows, and which. Collective.
+    """The columns that are empty, constant or number the rows, and which. Collective.
 
     Reading stops as soon as this rank's `rows` clear every column, so only a column that is idle,
     or nearly so, costs a whole pass.
@@ -31,19 +31,24 @@ def find_idle(columns: Sequence[Column], rows: Iterable[Floats], pool: Pool) -> 
     for values in rows:
         pool.pulse()
         for k in np.flatnonzero(low >= high) if len(values) else ():
-            low[k], high[k] = values[:, k].min(initial=low[k]), values[:, k].max(initial=high[k])
+            low[k] = np.fmin.reduce(values[:, k], initial=low[k])
+            high[k] = np.fmax.reduce(values[:, k], initial=high[k])
         counts[counts] = [_are_distinct_and_whole(values[:, k]) for k in np.flatnonzero(counts)]
         if not np.any(counts | (low >= high)):
             break
     lows, highs, verdicts = zip(*pool.gather((low, high, counts)), strict=True)
     low, high, counts = np.min(lows, 0), np.max(highs, 0), np.all(verdicts, 0)
     return {
-        column.name: "constant" if low[k] == high[k] else "row index"
+        column.name: "empty"
+        if low[k] > high[k]
+        else "row index"
+        if low[k] < high[k]
+        else "constant"
         for k, column in enumerate(columns)
-        if low[k] == high[k] or (counts[k] and low[k] < high[k])
+        if low[k] >= high[k] or counts[k]
     }
 
 
 def _are_distinct_and_whole(values: Floats) -> bool:
-    ordered = np.sort(values)
+    ordered = np.sort(values[~np.isnan(values)])
     return bool(np.all(ordered == np.rint(ordered)) and np.all(ordered[1:] > ordered[:-1]))

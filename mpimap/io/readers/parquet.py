@@ -8,6 +8,7 @@ import polars as pl
 
 from mpimap.errors import InputError
 from mpimap.io.readers.idle import named_column
+from mpimap.io.readers.labels import order_of
 from mpimap.io.readers.table import Block, Column, Share, Table
 
 # Polars does not tell where row groups end. This is the size that PyArrow and pandas give them.
@@ -37,12 +38,15 @@ class ParquetTable(Table):
 
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         burnt = self.burnt(burn_in, self.rows)
-        wanted = [pl.nth(index).cast(pl.Float64).alias(str(k)) for k, index in enumerate(indices)]
+        wanted = [self._expression(index).alias(str(k)) for k, index in enumerate(indices)]
         step = min(PIECE_ROWS, _MOST_VALUES // len(indices))
         for start in range((burnt // step + share.start) * step, self.rows, share.step * step):
             first = max(start, burnt)
             frame = self._frame.slice(first, start + step - first).select(wanted).collect()
-            yield first, [series.to_numpy() for series in frame]  # a null becomes NaN
+            yield first, [series.to_numpy() for series in frame]  # a null becomes NaN or None
+
+    def _expression(self, index: int) -> pl.Expr:
+        return pl.nth(index) if self.columns[index].may_label else pl.nth(index).cast(pl.Float64)
 
     def locate(self, position: int) -> str:
         return f"row {position} (counting from 0)"
@@ -50,8 +54,10 @@ class ParquetTable(Table):
 
 def _column(name: str, dtype: pl.DataType) -> Column:
     if dtype == pl.Boolean:
-        return Column(name, "true or false")
+        return Column(name, "true or false", may_label=True)
+    if (order := order_of(dtype)) is not None or dtype == pl.String:
+        return Column(name, "text", may_label=True, order=order)
     if not dtype.is_numeric():
         content = "dates or times" if dtype.is_temporal() else "no plain numbers"
-        return Column(name, "text" if dtype == pl.String else content, readable=False)
+        return Column(name, content, readable=False)
     return named_column(name)

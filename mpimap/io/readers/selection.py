@@ -1,7 +1,8 @@
 """Which columns of which files a fit uses, and one line that says so."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from mpimap.errors import InputError
 from mpimap.io.readers.table import Column, Table, listing
@@ -39,6 +40,8 @@ class Selection:
 
     names: tuple[str, ...]
     weighting: Weighting
+    kinds: dict[str, str] = field(default_factory=dict)  # those that the user declares
+    by_default: bool = False
 
 
 def select(
@@ -47,8 +50,13 @@ def select(
     weights: str | None,
     log_weights: str | None,
     kt: float,
+    kinds: Sequence[tuple[str, str]],
 ) -> Selection:
     first = tables[0]
+    declared: dict[str, str] = {}
+    for key, kind in kinds:
+        if declared.setdefault(name := _name(first, key, "--kind"), kind) != kind:
+            raise InputError(f"--kind gives column {name!r} two kinds")
     unweighted = weights is not None and weights.lower() == "none"
     if not (weights is None or unweighted or log_weights is None):
         raise InputError("give --weights or --log-weights, not both")
@@ -75,15 +83,18 @@ def select(
         for table in tables if weights is None else ():
             if table.doubt:
                 raise InputError(f"{table.label}: {table.doubt}")
-        return Selection(_default_names(first, weighting.columns), weighting)
-
-    names = tuple(_name(first, key, "--columns") for key in columns)
+        names = _default_names(first, weighting.columns, declared)
+    else:
+        names = tuple(_name(first, key, "--columns") for key in columns)
     if not names:
         raise InputError("--columns names no column")
     for name in names:
         if names.count(name) > 1:
             raise InputError(f"--columns names {name!r} twice")
-    return Selection(names, weighting)
+    for name in declared:
+        if name not in names:
+            raise InputError(f"--kind names {name!r}, which --columns leaves out or is a weight")
+    return Selection(names, weighting, declared, by_default=columns is None)
 
 
 def _name(table: Table, key: str, option: str) -> str:
@@ -109,10 +120,17 @@ def _summed(table: Table, text: str) -> list[tuple[str, int]]:
     return named
 
 
-def _default_names(table: Table, weights: Sequence[str]) -> tuple[str, ...]:
-    names = tuple(c.name for c in table.columns if c.left_out is None and c.name not in weights)
-    if not names:
-        raise InputError(f"{table.label}: no column of numbers to use among {listing(table.names)}")
+def _how_to_include(table: Table, used: Collection[str]) -> list[str]:
+    labelled = (c.name for c in table.columns if c.left_out in ("text", "true or false"))
+    names = [shlex.quote(f"{listing([name])}=category") for name in labelled if name not in used]
+    return [f"to use labels, add an option such as --kind {name}" for name in names[:1]]
+
+
+def _default_names(table: Table, weights: Sequence[str], asked: Collection[str]) -> tuple[str, ...]:
+    usable = (c.name for c in table.columns if c.left_out is None or c.name in asked)
+    if not (names := tuple(name for name in usable if name not in weights)):
+        fault = f"{table.label}: no column of numbers to use among {listing(table.names)}"
+        raise InputError("; ".join([fault, *_how_to_include(table, weights)]))
     if not table.named and table.rows and len(names) > max(table.rows, _WIDEST_SHORT_ARRAY):
         raise InputError(
             f"{table.label}: the shape is ({table.rows}, {len(names)}), which looks transposed; "
@@ -191,5 +209,7 @@ def describe(tables: Sequence[Table], selection: Selection, burn_in: float) -> s
     if by_reason:
         groups = [f"{listing(names, 8)} ({reason})" for reason, names in by_reason.items()]
         parts.append("left out " + ", ".join(groups))
+    if selection.by_default:
+        parts += _how_to_include(first, [*selection.names, *selection.weighting.columns])
     parts += dict.fromkeys(note for table in tables for note in table.notes)
     return " ".join("; ".join(parts).splitlines())

@@ -9,12 +9,13 @@ from mpimap.arrays import Floats
 from mpimap.errors import InputError, Stopped
 from mpimap.io.readers.version import Version
 from mpimap.io.readers.weighting import Weighting
-from mpimap.io.source import Bounds
+from mpimap.io.source import Bounds, Category
 
 PIECE_BYTES = 1 << 22
 MOST_COLUMNS = 100_000
 
 # The position of the first row within its file, and one array for each column asked for.
+# A column that may hold labels comes as it is stored.
 Block = tuple[int, list[Floats]]
 
 
@@ -29,6 +30,9 @@ class Column:
     label: str | None = None  # in LaTeX
     varies: bool = False  # whether it is already known not to be constant
     may_count: bool = False  # it is left out if its values prove to number the rows
+    may_label: bool = False  # it is not known to hold numbers
+    order: tuple[Category, ...] | None = None  # of a stored categorical; empty if it has none
+    verbatim: bool = False  # whether a text file is to give its cells, and not their numbers
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Table(ABC):
     rows: int | None = None  # where the head of the file tells
     sequential = False  # reaching a piece costs as much as reading all before it
     burn_in_unit = "rows"
+    is_text = False  # so its cells have no types
+    empty_labels: frozenset[str] = frozenset()
 
     def __init__(self, path: str, label: str, columns: list[Column], named: bool) -> None:
         self.path = path

@@ -37,8 +37,8 @@ def test_containers(path, save):
     assert open_files([path]).names == ("x", "y", "z")
     np.testing.assert_array_equal(read(path), VALUES)
     np.testing.assert_array_equal(read(path + ":y"), VALUES[:, 1:2])
-    with pytest.raises(InputError, match="'label' holds text"):
-        open_files([path], columns=["label"])
+    with pytest.raises(InputError, match="row 0.*'label': 'a' is not a number"):
+        read(path, weights="label")
 
     save(path, {"t": np.rec.fromarrays(VALUES.T, names="x,y,z")})
     np.testing.assert_array_equal(read(path, columns=["z", "x"]), VALUES[:, [2, 0]])

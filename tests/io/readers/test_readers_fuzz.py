@@ -14,6 +14,7 @@ from mpimap.io.readers.text import cells
 
 VALUES = np.random.default_rng(3).normal(size=(24, 3)).round(3)
 FRAME = pd.DataFrame(VALUES, columns=["x", "y", "z"]).assign(s="a, b")
+GAPS = FRAME.assign(s=["a, b", "c", None] * 8, x=FRAME.x.where(FRAME.x < 1))
 TOKENS = [bytes([byte]) for byte in b'\n\r\t ,;"#.-e0\0\xff\x1f'] + [b"nan", b"\n\n", b"\r\n"]
 
 
@@ -36,6 +37,8 @@ STAN = "# save_warmup = 1\n# num_warmup = 9\n# thin = 2\nlp__,a,b"
 TEXT = {
     "a.csv": FRAME.to_csv,
     "b.csv": lambda path: FRAME.to_csv(path, sep=";", decimal=",", index=False),
+    "labels.csv": lambda path: GAPS.to_csv(path, index=False),
+    "labels.dat": lambda path: GAPS.to_csv(path, sep=" ", na_rep="NA", index=False),
     "a.dat": lambda path: np.savetxt(path, VALUES, "%8.3f"),
     "COLVAR": lambda path: np.savetxt(path, VALUES, "%g", header=PLUMED, comments=""),
     "run.1.txt": lambda path: np.savetxt(path, VALUES, "%g", header="weight minuslogpost a"),
@@ -74,7 +77,8 @@ def damaged(data, rng):
 def outcome(path):
     """The rows as bytes, or the message."""
     try:
-        source = open_files([str(path)])
+        kinds = [("s", "category")] * path.name.startswith("labels")
+        source = open_files([str(path)], kinds=kinds)
         chunks = list(source.chunks())
     except InputError as error:
         assert path.name in str(error) and "\n" not in str(error)
@@ -82,7 +86,8 @@ def outcome(path):
         assert path.name in BINARY or "cannot be read" not in str(error)
         return str(error)
     assert all(chunk.values.shape[1] == len(source.names) for chunk in chunks)
-    return b"".join(chunk.values.tobytes() for chunk in chunks)
+    rows = (np.nan_to_num(chunk.values, nan=0.1234).tobytes() for chunk in chunks)
+    return b"".join([repr(source.categories).encode(), *rows])
 
 
 @pytest.mark.parametrize("name", TEXT | BINARY)

@@ -1,16 +1,19 @@
-"""From a piece of text to columns of numbers.
+"""From a piece of text to columns of numbers, or of cells as they stand.
 
 Polars parses every piece that is plainly regular. The others go cell by cell, which settles what
 is allowed and finds the line to blame.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.io.readers.text.dialect import BLANKS, Dialect, to_number
+from mpimap.io.readers.labels import not_a_number
+from mpimap.io.readers.text.dialect import BLANKS, Dialect, to_number, to_value
 
 # Below this size, going cell by cell takes less time than importing Polars.
 SMALL_BYTES = 1 << 16
@@ -29,16 +32,37 @@ class BadLine(Exception):
 
 
 def parse(
-    piece: bytes, dialect: Dialect, names: Sequence[str], indices: Sequence[int], skip: int = 0
+    piece: bytes,
+    dialect: Dialect,
+    names: Sequence[str],
+    indices: Sequence[int],
+    skip: int = 0,
+    verbatim: Collection[int] = (),
 ) -> list[Floats]:
-    """The columns at `indices`, without the first `skip` rows, whose cells may be anything."""
+    """The columns at `indices`, without the first `skip` rows, whose cells may be anything.
+
+    Those in `verbatim` stay text. In the others, an empty cell is NaN.
+    """
     if len(piece) >= SMALL_BYTES:
-        columns = None if b"#" in piece else _parse_regular(piece, dialect, len(names), indices)
-        if columns is None:
-            columns = _parse_regular(_tidied(piece, dialect), dialect, len(names), indices)
+        regular = partial(_parse_regular, dialect, len(names), indices, verbatim)
+        # A header that recurs would pass for labels.
+        untidy = b"#" in piece or (verbatim and dialect.header and dialect.header in piece)
+        columns = None if untidy else regular(piece)
+        if columns is None or _has_empty_row(columns):
+            columns = regular(_tidied(piece, dialect))
         if columns is not None:
             return [column[skip:] for column in columns]
-    return _parse_cells(piece, dialect, names, indices, skip)
+    return _parse_cells(piece, dialect, names, indices, skip, verbatim)
+
+
+def _has_empty_row(columns: Sequence[Floats]) -> bool:
+    """It may come from a line that is no row."""
+    empty: Any = True
+    for column in columns:
+        empty &= column == "" if column.dtype == object else np.isnan(column)
+        if not empty.any():
+            return False
+    return True
 
 
 def count_rows(piece: bytes, dialect: Dialect) -> int:
@@ -49,7 +73,12 @@ def count_rows(piece: bytes, dialect: Dialect) -> int:
 
 
 def _parse_cells(
-    piece: bytes, dialect: Dialect, names: Sequence[str], indices: Sequence[int], skip: int
+    piece: bytes,
+    dialect: Dialect,
+    names: Sequence[str],
+    indices: Sequence[int],
+    skip: int,
+    verbatim: Collection[int],
 ) -> list[Floats]:
     values = []
     for row, (line, cells) in enumerate(dialect.records(piece.splitlines())):
@@ -62,19 +91,22 @@ def _parse_cells(
             lacking = f", so column {names[len(cells)]!r} is missing" if names[len(cells) :] else ""
             raise BadLine(line, f": {text!r} has {len(cells)} of {len(names)} cells{lacking}")
         for index in indices:
-            value = to_number(cells[index], dialect.decimal_comma)
+            cell = cells[index]
+            value = cell if index in verbatim else to_value(cell, dialect.decimal_comma)
             if value is None:
-                raise BadLine(line, f", column {names[index]!r}: {_fault(cells[index], dialect)}")
+                raise BadLine(line, f", column {names[index]!r}: {_fault(cell, dialect)}")
             values.append(value)
-    return list(np.array(values).reshape(-1, len(indices)).T)
+    return [
+        np.array(values[k :: len(indices)], object if index in verbatim else float)
+        for k, index in enumerate(indices)
+    ]
 
 
 def _fault(cell: str, dialect: Dialect) -> str:
-    if not cell:
-        return "the cell is empty"
     mark = "commas" if dialect.decimal_comma else "points"
-    other_mark = to_number(cell, not dialect.decimal_comma) is not None
-    return f"{cell[:40]!r} is not a number" + (f" in a file with decimal {mark}" * other_mark)
+    if to_number(cell, not dialect.decimal_comma) is None:
+        return not_a_number(cell)
+    return f"{cell[:40]!r} is not a number in a file with decimal {mark}"
 
 
 def _tidied(piece: bytes, dialect: Dialect) -> bytes:
@@ -118,11 +150,9 @@ def _has_lone_return(piece: bytes) -> bool:
 
 
 def _parse_regular(
-    piece: bytes, dialect: Dialect, width: int, indices: Sequence[int]
+    dialect: Dialect, width: int, indices: Sequence[int], verbatim: Collection[int], piece: bytes
 ) -> list[Floats] | None:
-    """None, unless each line is one full row with a number in each wanted cell."""
-    import polars as pl
-
+    """None, unless each line is one full row whose wanted cells are all allowed."""
     separator = dialect.separator
     if not piece or (dialect.decimal_comma and separator == ",") or _has_lone_return(piece):
         return None
@@ -136,18 +166,12 @@ def _parse_regular(
     trailing = len(first_line) - len(first_line.rstrip(separator.encode()))
     spare = min(trailing, max(0, first_line.count(separator.encode()) + 1 - width))
     # Unwanted columns are read too: Polars overlooks surplus cells when it leaves some out.
-    unwanted = set(range(width)) - set(indices)
-    schema = {str(k): pl.String if k in unwanted else pl.Float64 for k in range(width + spare)}
-    try:
-        frame = pl.read_csv(
-            piece, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy"
-        )
-    except pl.exceptions.PolarsError:
+    read = partial(_read, piece, separator, width + spare)
+    # Words for empty cells fail the quick way, in which Polars converts the numbers.
+    if not (columns := read(set(indices) - set(verbatim)) or read(())):
         return None
 
-    columns, rows = frame.get_columns(), frame.height
-    if any(columns[k].null_count() for k in indices):
-        return None
+    rows = len(columns[0])
     if any(column.null_count() < rows for column in columns[width:]):
         return None
     # Stray quotation marks make Polars join lines.
@@ -157,12 +181,59 @@ def _parse_regular(
     if piece[piece.rfind(b"\n", 0, -1) + 1 :].count(b'"') % 2:
         return None
     # Blanks after a short row would pass for its last cell.
-    if dialect.separator == BLANKS and width - 1 in unwanted:
+    if dialect.separator == BLANKS:
         last = columns[width - 1]
-        if last.null_count() or last.str.ends_with(" ").any():
+        if last.null_count() or (not last.dtype.is_float() and last.str.ends_with(" ").any()):
             return None
     # A null at the end is an empty cell or a short row.
     expected = rows * (len(columns) - 1)
     if columns[-1].null_count() and _count(piece, separator, outside_quotes=True) != expected:
         return None
-    return [columns[k].to_numpy() for k in indices]
+    try:
+        return [(_labels if k in verbatim else _numbers)(columns[k], dialect) for k in indices]
+    except _Irregular:
+        return None
+
+
+class _Irregular(Exception):
+    """A cell that only the plain parser can judge."""
+
+
+def _read(piece: bytes, separator: str, width: int, numeric: Collection[int]) -> list[Any]:
+    import polars as pl
+
+    schema = {str(k): pl.Float64 if k in numeric else pl.String for k in range(width)}
+    try:
+        return pl.read_csv(
+            piece, has_header=False, separator=separator, schema=schema, encoding="utf8-lossy"
+        ).get_columns()
+    except pl.exceptions.PolarsError:
+        return []
+
+
+def _converted(texts: Any, dialect: Dialect, convert: Callable[[str], Any], dtype: type) -> Floats:
+    """A series of cells, each distinct one converted once, from its spelling in the file."""
+    texts = texts.fill_null("")
+    distinct, results = texts.unique(), []
+    for cell in distinct:
+        cell = cell.encode().translate(_SWAPPED).decode() if dialect.decimal_comma else cell
+        cell = cell.replace(_BELOW_SPACE, " ") if dialect.separator == BLANKS else cell
+        if '"' in cell or (result := convert(cell.strip())) is None:
+            raise _Irregular
+        results.append(result)
+    return np.array(results, dtype)[texts.replace_strict(distinct, range(len(distinct)))]
+
+
+def _labels(series: Any, dialect: Dialect) -> Floats:
+    return _converted(series, dialect, str, object)
+
+
+def _numbers(series: Any, dialect: Dialect) -> Floats:
+    if series.dtype.is_float():
+        return series.to_numpy()
+    numbers = series.str.strip_chars(" ").cast(float, strict=False)
+    values, rest = numbers.to_numpy(writable=True), numbers.is_null()
+    if rest.any():
+        convert = partial(to_value, decimal_comma=dialect.decimal_comma)
+        values[rest.to_numpy()] = _converted(series.filter(rest), dialect, convert, float)
+    return values

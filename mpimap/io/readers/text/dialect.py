@@ -1,6 +1,7 @@
 """How a text table spells its lines, cells and numbers."""
 
 import csv
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ _RESPELLED = str.maketrans("\N{MINUS SIGN}dD", "-ee")
 _SWAPPED = str.maketrans(",.", ".,")
 _AMOUNT = re.compile(
     r"[-+−–(\[$€£<>]*(\d{1,3}([,.'\s]\d{3})+|\d*)[.,]?\d+([eE][-+]?\d+)?\s?[-)\]%€]*"
+)
+_EMPTY = re.compile(r"|[-–—?.]+|<?NA>?|na|\\N|#N/A|#NV|(?i:n/a|[-+]?nan|null|none|missing)")
+# Among labels, cells such as - and none may mean something. These are much as pandas takes them.
+EMPTY_LABELS = frozenset(
+    ["NA", "N/A", "n/a", "<NA>", "#N/A", "#NV", "NaN", "nan", "NULL", "null", "None", "\\N"]
 )
 _WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 # A spreadsheet's error value, or a label such as #12 with numbers after it.
@@ -32,6 +38,17 @@ def to_number(cell: str, decimal_comma: bool = False) -> float | None:
     if _NUMBER.fullmatch(cell) or _NUMBER.fullmatch(cell := cell.translate(_RESPELLED)):
         return float(cell)
     return None
+
+
+def is_empty_cell(cell: str) -> bool:
+    """Whether it stands for no value, among numbers."""
+    return bool(_EMPTY.fullmatch(cell))
+
+
+def to_value(cell: str, decimal_comma: bool = False) -> float | None:
+    """A number, NaN for an empty cell, or else None."""
+    value = to_number(cell, decimal_comma)
+    return math.nan if value is None and is_empty_cell(cell) else value
 
 
 def is_amount(cell: str) -> bool:
@@ -63,7 +80,9 @@ class Dialect:
     def split(self, text: str) -> list[str]:
         """The cells of one line."""
         if self.separator == BLANKS:
-            return [quoted or bare for quoted, bare in _WORD.findall(text)]
+            return [
+                quoted.strip() or bare for quoted, bare in _WORD.findall(text.replace("\t", " "))
+            ]
         if '"' not in text:
             return [cell.strip() for cell in text.split(self.separator)]
         cells = next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))

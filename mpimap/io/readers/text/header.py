@@ -9,9 +9,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mpimap.errors import InputError
-from mpimap.io.readers.text.dialect import BLANKS, Dialect, is_amount, is_empty, to_number, to_text
+from mpimap.io.readers.text.dialect import (
+    BLANKS,
+    Dialect,
+    is_amount,
+    is_empty,
+    is_empty_cell,
+    to_number,
+    to_text,
+)
 
-_MISSING = re.compile(r"|[-?.]+|NA|na|(?i:n/a|[-+]?nan|null|none|missing)|#[A-Z/0]+[!?]?")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?")
 _WORDS = re.compile(r"\s*#++(?!!)\s*+(.*\w.*)")  # #! starts a program's settings
 
 
@@ -23,7 +31,7 @@ class Row:
 
 
 def is_missing(cell: str) -> bool:
-    return bool(_MISSING.fullmatch(cell))
+    return is_empty_cell(cell) or bool(_SPREADSHEET_ERROR.fullmatch(cell))
 
 
 def counts_up(cells: Sequence[str], firsts: Sequence[int] = (0, 1)) -> bool:
@@ -80,7 +88,9 @@ def _as_header(
         cells = re.split(r"\s{2,}|\t", to_text(lines[row.line]).strip())
     if len(cells) != width:
         return None
-    named = [cells[k] for k in numeric if cells[k] and to_number(cells[k]) is None]
+    named = [
+        cells[k] for k in numeric if cells[k] and to_number(cells[k].replace(",", ".")) is None
+    ]
     expected = [k for k in numeric if k or cells[0]]
     if 2 * len(named) <= len(expected) or all(map(is_missing, named)):
         return None

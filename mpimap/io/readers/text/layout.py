@@ -48,6 +48,8 @@ def find_layout(label: str, lines: Sequence[bytes], bare: bool) -> Layout:
     readings = [_rows(lines, s) for s in _SEPARATORS if s == BLANKS or s.encode() in text]
     separator, rows = max(readings, key=lambda reading: _merit(*reading))
     if not _merit(separator, rows):
+        if not bare and (layout := _layout_of_labels(readings, lines)):
+            return layout
         raise InputError(f"{label}: has no rows of numbers" + _example(rows))
     width = _width(rows)
     full = [row for row in rows if len(row.cells) == width and any(row.numeric)]
@@ -77,6 +79,22 @@ def find_layout(label: str, lines: Sequence[bytes], bare: bool) -> Layout:
     table = [row.cells for row in body if len(row.cells) == width] or [full[0].cells]
     columns = _columns(names, list(zip(*table, strict=True)))
     return Layout(dialect, columns, names is not None, body[0].line, len(body), notes)
+
+
+def _layout_of_labels(
+    readings: Sequence[tuple[str, list[Row]]], lines: Sequence[bytes]
+) -> Layout | None:
+    """Without numbers, only distinct names above rows of their width show a table."""
+    for separator, rows in readings:
+        if len(rows) < 2 or len({len(row.cells) for row in rows}) > 1:
+            continue
+        names, cells = rows[0].cells, list(zip(*(row.cells for row in rows[1:]), strict=True))
+        splits = len(names) > 1 or separator == BLANKS
+        if splits and not any(map(tuple.__contains__, cells, names)):
+            dialect = Dialect(separator, header=lines[rows[0].line])
+            notes = [f"took line {rows[0].line + 1} for the header"]
+            return Layout(dialect, _columns(names, cells), True, rows[1].line, len(rows) - 1, notes)
+    return None
 
 
 def _rows(lines: Sequence[bytes], separator: str) -> tuple[str, list[Row]]:
@@ -164,11 +182,13 @@ def _columns(names: list[str] | None, cells: list[tuple[str, ...]]) -> list[Colu
             name = f"{base}.{max(1, uses[base] - 1)}"
         uses[name] += 1
         column = named_column(name)
-        column.varies = len(set(map(to_number, column_cells)) - {None}) > 1
+        filled = [cell for cell in column_cells if not is_missing(cell)]
+        column.varies = len(set(map(to_number, filled)) - {None}) > 1
+        column.may_label = not (filled and _holds_numbers(filled))
         if index == 0 and len(cells) > 1 and names and not given:
             column.left_out = "row index"
         elif not (column.left_out or _holds_numbers(column_cells)):
-            column.left_out = "empty at the top" if all(map(is_missing, column_cells)) else "text"
+            column.left_out = "text" if filled else "empty at the top"
         elif index == 0 and _COUNTER.fullmatch(given):
             column.may_count = len(column_cells) >= _SURE_COUNT and counts_up(column_cells)
         columns.append(column)

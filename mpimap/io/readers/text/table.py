@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from mpimap.errors import InputError
 from mpimap.io.readers.table import Block, Column, Share, Table, listing
 from mpimap.io.readers.text.cells import BadLine, count_rows, parse
-from mpimap.io.readers.text.dialect import is_comment, to_text
+from mpimap.io.readers.text.dialect import EMPTY_LABELS, Dialect, is_comment, to_text
 from mpimap.io.readers.text.file import Piece, TextFile
 from mpimap.io.readers.text.layout import find_layout
 
@@ -19,6 +19,8 @@ _TOTAL = re.compile(rb'(?i)(?:^|[,;|\t])[ "]*(totals?|sum|mean|average)[:" ]*(?:
 
 
 class TextTable(Table):
+    is_text = True
+    empty_labels = EMPTY_LABELS
     skipped = 0  # rows at the top that are no samples, and that a burn-in does not count
 
     def __init__(
@@ -75,6 +77,7 @@ class TextTable(Table):
     def blocks(self, indices: Sequence[int], burn_in: float, share: Share) -> Iterator[Block]:
         first_offset, first_row = self._end_of(burn_in)
         names = self.names
+        verbatim = {index for index in indices if self.columns[index].verbatim}
         for offset, piece, is_last in self.pieces(share):
             if offset < first_offset:
                 continue
@@ -83,7 +86,9 @@ class TextTable(Table):
                 self.check(piece)
                 if is_last:
                     _refuse_totals(piece)
-                columns = parse(piece, self._dialect, names, indices, skip)
+                columns = parse(piece, self._dialect, names, indices, skip, verbatim)
+                if is_last and len(names) - 1 in indices:
+                    _refuse_cut_cell(piece, self._dialect, len(names))
             except BadLine as bad:
                 line = self._piece_at(offset)[0] + bad.line
                 raise InputError(f"{self.label}, line {line}{bad.complaint}") from None
@@ -139,6 +144,16 @@ def _refuse_totals(piece: bytes) -> None:
     if match and above and match[1] not in above and not is_comment(last):
         complaint = f": looks like a summary row ({to_text(match[1])!r}); remove it"
         raise BadLine(above.count(b"\n") + 1, complaint)
+
+
+def _refuse_cut_cell(piece: bytes, dialect: Dialect, width: int) -> None:
+    """What is left of a last cell may look like an empty one."""
+    last = piece[max(piece.rfind(b"\n"), piece.rfind(b"\r")) + 1 :]
+    if not dialect.is_row(last) or last.endswith(b'"'):
+        return
+    if dialect.split(to_text(last))[width - 1 :] in ([""], ["-"], ["."], ["-."]):
+        complaint = ": may be cut short; remove it, or end the line if its last cell is empty"
+        raise BadLine(len(piece.splitlines()) - 1, complaint)
 
 
 def refuse_other_names(piece: bytes, header: re.Pattern[bytes], names: list[str], of: str) -> None:

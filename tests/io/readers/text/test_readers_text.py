@@ -158,10 +158,10 @@ def test_names_in_any_usual_encoding(read, header, encoding, pack):
 @pytest.mark.parametrize(
     ("row", "complaint"),
     [
-        ("1,,3", "column 'y': the cell is empty"),
-        ("1,NA,3", "column 'y': 'NA' is not"),
-        ("NA,NA,NA", "column 'x': 'NA' is not"),
-        ("#N/A,2,3", "column 'x': '#N/A' is not"),
+        ("1,NAA,3", "column 'y': 'NAA' is not"),
+        ("#DIV/0!,2,3", "column 'x': '#DIV/0!' is not"),
+        ("1,,3x", "column 'z': '3x' is not"),
+        ("1,", "column 'z' is missing"),
         ("1,2,3x", "column 'z': '3x' is not"),
         ("1,2,1_0", "column 'z': '1_0' is not"),
         ("cm,kg,s", "('cm' is not|line 1 could be the header)"),
@@ -175,13 +175,52 @@ def test_a_bad_row_is_named(read, line, row, complaint):
         read(with_line(table(), line, row))
 
 
+@pytest.mark.parametrize("line", [2, 333, 402])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("cell", ["", " ", '""', "NA", "NaN", "null", "None", "#N/A", "<NA>", "?"])
+def test_an_empty_cell_is_nan(read, line, separator, cell):
+    content = with_line(table(), line, f"{cell},2.5,{cell}").replace(",", separator)
+    _, values = read(content.replace(".", ",") if separator == ";" else content)
+    np.testing.assert_array_equal(values, np.insert(VALUES, line - 2, [np.nan, 2.5, np.nan], 0))
+
+
+@pytest.mark.parametrize("end", ["1,2,", "1,2,-", "1,2", "1,2,1e", "1,2,N"])
+def test_a_cut_last_line_is_no_empty_cell(read, end):
+    with pytest.raises(InputError, match="line 402"):
+        read(table() + end)
+
+
+LABELS = np.random.default_rng(1).choice(["b, c.d", "a", "-", "é 1", ""], len(VALUES))
+LABELLED = pd.DataFrame({"s": LABELS, "x": VALUES[:, 0]})
+LABELLED_FORMS = {
+    "plain": LABELLED.to_csv(index=False),
+    "quoted": LABELLED.to_csv(index=False, quoting=1),
+    "NA": LABELLED.replace("", "NA").to_csv(index=False, sep="\t"),
+    "decimal commas": LABELLED.to_csv(index=False, sep=";", decimal=","),
+    "blanks": LABELLED.replace("", "NA").to_csv(index=False, sep=" "),
+    "padded": LABELLED.to_csv(index=False, sep=";").replace(";", " ; "),
+    "joined files": with_line(LABELLED.to_csv(index=False), 250, "s,x"),
+    "empty rows": with_line(with_line(LABELLED.to_csv(index=False), 200, ""), 300, ","),
+    "latin-1": LABELLED.to_csv(index=False).encode("latin-1"),
+    "no numbers": LABELLED.assign(x="k").to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("form", LABELLED_FORMS)
+def test_labels_as_people_save_them(read, form):
+    source, values = read(LABELLED_FORMS[form], columns=["s"])
+    assert source.categories == (("-", "a", "b, c.d", "é 1"),)
+    found = ["" if np.isnan(k) else source.categories[0][int(k)] for k in values[:, 0]]
+    assert found == LABELS.tolist()
+
+
 @pytest.mark.parametrize("row", ["1,2", "1,2,3,4"])
 def test_a_ragged_row_is_refused_even_outside_the_used_columns(read, row):
     with pytest.raises(InputError, match="line 300"):
         read(with_line(table(), 300, row), columns=["x"])
 
 
-@pytest.mark.parametrize("row", ["1,oops,3", "NA,NA,NA", "1,2"])
+@pytest.mark.parametrize("row", ["1,oops,3", "#REF!,#REF!,#REF!", "1,2"])
 def test_a_damaged_first_row_is_no_header(read, row):
     with pytest.raises(InputError, match="line 1\\b"):
         read(with_line(table(header=""), 1, row))
@@ -217,7 +256,7 @@ def test_bad_cells_in_unused_columns_do_no_harm(read):
         ("x,y\n1,5,2,5\n3,5,4,5\n", "line 1: has 2 cells, but the rows below have 4"),
         ("x,y\n$1,2\n$3,4\n", "line 2, column 'x'"),
         ("k,x\na,1\nb,2\nTotal,3\n", "line 4.*summary row"),
-        ('x\n1.5\n""\n2.5\n', "line 3.*empty"),
+        ("x,y\n1.5,2\n2.5,", "line 3: may be cut short"),
         (gzip.compress(table().encode(), mtime=0)[:-30], "cannot be read"),
         ("Results\nx\n1.5\n", "line 2: either this or line 1 could be the header"),
         (table(header="2020,2021,2022\n"), "line 1: .*names or a sample"),
