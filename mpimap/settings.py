@@ -18,6 +18,7 @@ DEGREES = (1, 3)
 COLUMN_KINDS = ("continuous", "integer", "category")
 MAX_COLUMNS = 64
 MAX_CATEGORIES = 1000
+MAX_INTEGERS = 100_000  # distinct values
 MAX_LEVEL = 22
 MAX_EFFORT = 100
 

@@ -86,7 +86,7 @@ def test_only_the_mixtures_folder_knows_its_parts():
         if name.startswith("mpimap.measures.student") and "student" not in path.parts
     }
     assert outside == {
-        f"mpimap.measures.student.{name}" for name in ("blend", "ensemble", "growth")
+        f"mpimap.measures.student.{name}" for name in ("blend", "censored", "ensemble", "growth")
     }
 
 

@@ -94,7 +94,7 @@ class Domain:
         """Bounds for periodic columns that have none, where the values leave no doubt."""
         low, high = self.low.copy(), self.high.copy()
         for axis in np.flatnonzero(self.periodic & np.isinf(low)):
-            least, most = points[axis].min(), points[axis].max()
+            least, most = np.fmin.reduce(points[axis]), np.fmax.reduce(points[axis])
             for a, b in _USUAL_CIRCLES:
                 slack = 1e-4 * (b - a)  # for angles printed with few digits
                 if a - slack <= least and most <= b + slack and most - least > 0.96 * (b - a):
@@ -122,12 +122,17 @@ def _first_outside(values: Floats, low: Floats, high: Floats) -> int:
     return -1
 
 
-def _check_values(chunk: Chunk, live: Flags | slice, source: Source, domain: Domain) -> None:
+def _check_values(chunk: Chunk, live: Flags | slice, source: Source, domain: Domain) -> bool:
+    """Returns whether any cell is empty."""
     periods = np.where(domain.periodic, domain.high - domain.low, 0)
     low, high = (domain.low - periods).clip(-_LARGEST), (domain.high + periods).clip(max=_LARGEST)
     values = chunk.values[live]
     if (found := _first_outside(values, low, high)) < 0:
-        return
+        return False
+    if domain.missing != "error":
+        values = np.where(np.isnan(values), np.zeros(len(low)).clip(low, high), values)
+        if (found := _first_outside(values, low, high)) < 0:
+            return True
     row, axis = divmod(found, len(low))
     value = values[row, axis]
     if np.isnan(value):
@@ -164,6 +169,15 @@ class Batch:
     points: Floats  # (dimension, count), in any memory order
     log_weights: Floats | None
     positions: Ints
+    has_empty: bool = False  # whether any value is NaN
+
+    def usable(self, missing: str) -> "Batch":
+        """Without the rows that have empty cells, if those are to be dropped."""
+        if not (self.has_empty and missing == "drop"):
+            return self
+        kept = ~np.isnan(self.points).any(0)
+        logs = None if self.log_weights is None else self.log_weights[kept]
+        return Batch(self.points[:, kept], logs, self.positions[kept])
 
 
 def checked_batches(source: Source, domain: Domain, pool: Pool) -> Iterator[Batch]:
@@ -172,8 +186,9 @@ def checked_batches(source: Source, domain: Domain, pool: Pool) -> Iterator[Batc
         pool.pulse()
         logs = _log_weights(chunk, source)
         live = slice(None) if logs is None or logs.min(initial=0) > -np.inf else logs > -np.inf
-        _check_values(chunk, live, source, domain)
+        has_empty = _check_values(chunk, live, source, domain)
         positions = np.arange(chunk.first, chunk.first + len(chunk.values))[live]
-        if len(positions):
-            points = domain.wrapped(chunk.values[live].T)
-            yield Batch(points, None if logs is None else logs[live], positions)
+        points = domain.wrapped(chunk.values[live].T)
+        batch = Batch(points, None if logs is None else logs[live], positions, has_empty)
+        if len((batch := batch.usable(domain.missing)).positions):
+            yield batch

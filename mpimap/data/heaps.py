@@ -16,6 +16,7 @@ from mpimap.arrays import Flags, Floats, Ints
 from mpimap.data.hashes import hashed_uniforms
 
 _FEWEST_HEAPS = 4  # fewer are modes or point masses
+_LIMIT = 3  # times any count among the tenth of the rows beside it: an end that is a limit
 _FALSE_SHARE = 0.05
 _NEARBY = 11
 _VOID = 10  # times the gaps nearby; one random gap in a thousand is wider
@@ -56,6 +57,15 @@ def standing_apart(counts: Ints, most: int) -> Flags:
     top = np.sort(counts)[::-1][: most + 1]
     gaps = np.flatnonzero(top[:-1] > 4 * top[1:])
     return counts >= (top[gaps[-1]] if len(gaps) else np.inf)
+
+
+def towering(counts: Ints, most: int) -> Flags:
+    """Among a column's rising values: those that stand apart, and the limits of its scale."""
+    found = standing_apart(counts, most)
+    for end, inward in ((0, counts[1:]), (-1, counts[-2::-1])):
+        beside = inward[: 1 + np.searchsorted(np.cumsum(inward), counts.sum() / 10)]
+        found[end] |= counts[end] > _LIMIT * beside.max()
+    return found
 
 
 def is_comb(counts: Ints, repeated: bool = False) -> bool:
@@ -109,11 +119,7 @@ def find_heaps(column: Floats, step_at: Callable[[Floats], Floats]) -> Heaps | N
     distinct, counts = np.unique(column, return_counts=True)
     if not is_comb(counts):
         return None
-    fixed = standing_apart(counts, _FEWEST_HEAPS - 1)
-    # An end that towers over the tenth of the rows beside it is a limit of the scale.
-    for end, inward in ((0, counts[1:]), (-1, counts[-2::-1])):
-        beside = inward[: 1 + np.searchsorted(np.cumsum(inward), len(column) / 10)]
-        fixed[end] |= counts[end] > 2 * beside.max()
+    fixed = towering(counts, _FEWEST_HEAPS - 1)
     counts, heaped = np.where(fixed, 1, counts), (counts > 1) & ~fixed
     if heaped.sum() < _FEWEST_HEAPS:
         return None

@@ -112,5 +112,5 @@ class AllRows:
             groups = np.minimum(sample.folds_of(batch), folds).astype(np.int64)
             return sample.spread(batch, self.seed), groups
 
-        sums, _ = bin_rows(self.source, sample.domain, columns, grids, pool, folds + 1, arrange)
+        sums, _ = bin_rows(self.source, sample.recorded, columns, grids, pool, folds + 1, arrange)
         return FoldLoads(grids, sums)

@@ -50,7 +50,7 @@ def agree_by_chance(rows: Distinct, steps: list[Steps | None]) -> bool:
     if not all(steps) or not (last := steps[-1]):
         return False
     same_line = (points[:-1, 1:] == points[:-1, :-1]).all(0)
-    adjacent = same_line & (np.diff(points[-1]) < 1.5 * last.at(points[-1, 1:])[0])
+    adjacent = same_line & (points[-1, 1:] < points[-1, :-1] + 1.5 * last.at(points[-1, 1:])[0])
     if shares[np.r_[False, adjacent] | np.r_[adjacent, False]].sum() >= 0.3:
         return True
     # On heaps the next cell is empty. But different rows then agree in single columns so often

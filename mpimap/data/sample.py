@@ -1,6 +1,9 @@
 """The rows on which a fit makes its choices: merged, spread over their steps, and put in folds."""
 
-from dataclasses import dataclass
+from mpimap.data.mixed.completion import Completion, complete
+from mpimap.data.mixed.kinds import Census, Kinds, find_kinds
+from mpimap.data.refusals import refuse_collinear, refuse_constant, refuse_few
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,61 +27,46 @@ class Sample(Folded):
     worth: float  # the independent rows that all rows are worth, for a mean
     fitting_rows: float  # what all rows count as, when a prior is weighed against them
     order: Order
+    completion: Completion | None = None  # if there is one, `points` and `domain` are latent
+
+    @property
+    def recorded(self) -> Domain:
+        """That which the rows are checked against."""
+        return self.completion.recorded if self.completion else self.domain
 
     def folds_of(self, batch: Batch) -> Ints:
         """The folds of any rows as recorded, by the rule that gave the sample's rows theirs.
 
         A sample that holds all rows deals them out more evenly instead: use its own `folds`.
         """
-        return self.rule.of(batch.points, batch.positions)
+        return self.rule.of(_comparable(batch.points) if batch.has_empty else batch.points, batch.positions)
 
     def spread(self, batch: Batch, seed: int) -> Floats:
-        """The batch's points, spread over their recording steps as the sample's are."""
-        return spread(batch.points, self.steps, self.domain, batch.positions, seed)
+        """The batch's points, spread over their steps and cells as the sample's are."""
+        points = spread(batch.points, self.steps, self.recorded, batch.positions, seed)
+        return self.completion(points, batch.positions, seed) if self.completion else points
 
 
-def _refuse_degenerate(points: Floats, names: tuple[str, ...], label: str) -> None:
-    d, count = points.shape
-    few = points[:, :: max(count // 4000, 1)]
-    centred = few - np.median(few, axis=1, keepdims=True)
-    for name, values in zip(names, points, strict=True):
-        if values.min() == values.max():
-            raise InputError(
-                f"{label}: column {name!r} is constant ({values[0]:g}), so it has no density; "
-                "leave it out"
-            )
-    if count < d + 2:
-        return
-    # Two clusters far apart lie on a line too, but the steps within each of them do not.
-    steps = few[:, (lag := max(few.shape[1] // 8, 1)) :] - few[:, :-lag]
-    for rows in (centred, *[steps][: lag > d], points - np.median(few, axis=1, keepdims=True)):
-        typical = [np.median(np.abs(row[row != 0])) if row.any() else 1.0 for row in rows]
-        affine = np.vstack([rows / np.c_[typical], np.ones(rows.shape[1])])
-        affine /= np.abs(affine).max(0)  # so that a wild row counts like any other
-        _, spectrum, directions = np.linalg.svd(np.linalg.qr(affine.T, "r"))
-        if spectrum[-1] > 1e-6 * spectrum[0]:
-            return
-    involved = [repr(names[axis]) for axis in np.flatnonzero(np.abs(directions[-1, :-1]) > 1e-6)]
-    raise InputError(
-        f"{label}: columns {', '.join(involved)} are collinear, so they have no joint "
-        "density; leave one of them out"
-    )
+def _comparable(points: Floats) -> Floats:
+    """Empty cells become infinite, so that they equal each other."""
+    return np.where(np.isnan(points), np.inf, points)
 
 
-def _refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
-    d, rows = len(found.points), found.tally.rows
-    least = max(d + 2, FEWEST_ROWS)
-    shape = f"{rows} sample{'s' * (rows != 1)} in {d} column{'s' * (d != 1)}"
-    if count < least:
-        raise InputError(
-            f"{label} has too few rows: {shape}"
-            + (f", {count} of them distinct" if count < rows else "")
-            + f". A fit needs at least {least}"
-            + ("; is the table transposed?" if 1 < rows < d else "")
-        )
-    if worth < 2.5:
-        cause = "with these weights" if np.ptp(found.weights) else "with so many repeats"
-        raise InputError(f"{label} has too few rows: {cause}, {shape} are worth {worth:.1f}")
+def _steps(values: Floats, weights: Floats, atoms: Floats | None = None) -> Steps | None:
+    plain = np.isfinite(values) if atoms is None else np.isfinite(values) & ~np.isin(values, atoms)
+    return find_steps(values, weights) if plain.all() else find_steps(values[plain], weights[plain])
+
+
+def _final_steps(points: Floats, rows: Distinct, found: list[Steps | None], kinds: Kinds) -> list[Steps | None]:
+    """With their heaps. Values that have cells are not spread."""
+    steps: list[Steps | None] = []
+    for axis, (values, step) in enumerate(zip(points, found, strict=True)):
+        atoms = kinds.atoms.get(axis, values[:0])
+        if len(atoms):
+            step = _steps(rows.points[axis], rows.weights, atoms)
+        step = None if axis in kinds.discrete else with_heaps(step, values[~(np.isnan(values) | np.isin(values, atoms))])
+        steps.append(step and replace(step, fixed=tuple(atoms.tolist())))
+    return steps
 
 
 def _stretches(found: Survey, count: int, rng: np.random.Generator) -> ByStretch:
@@ -120,19 +108,28 @@ def _worth_of_all(found: Survey, weights: Floats) -> float:
     return 1 / (1 / found.tally.effective_rows + repeats)
 
 
-def prepare(found: Survey, domain: Domain, label: str, seed: int, asked: str = "auto") -> Sample:
+def prepare(
+    found: Survey,
+    domain: Domain,
+    label: str,
+    seed: int,
+    asked: str = "auto",
+    infer: bool = True,
+    census: Census | None = None,
+) -> Sample:
     """The result depends on the order of the rows only if they are a chain.
 
-    `asked` says whether they are: auto, independent or chain.
+    `asked` says whether they are: auto, independent or chain. Columns that have no declared kind
+    are continuous, unless the rows are to `infer` it. A `census` is collective.
     """
     rng = np.random.default_rng([seed, 1])
-    rows = Distinct.of(domain.wrapped(found.points), found.weights)
-    if found.tally.rows > len(rows.points):
-        _refuse_degenerate(rows.points, domain.names, label)
-    steps = [find_steps(values, rows.weights) for values in rows.points]
+    refuse_constant(found, domain, label)
+    points, has_empty = domain.wrapped(found.points), found.empty[-1] and domain.missing == "use"
+    rows = Distinct.of(_comparable(points) if has_empty else points, found.weights)
+    steps = [_steps(values, rows.weights) for values in rows.points]
     by_chance = agree_by_chance(rows, steps)
     separate = point_masses(rows, steps) | by_chance
-    order = judge(found, asked)
+    order = judge(found.filled(), asked)
     rule: ByHash | ByStretch
     if order.chain:
         rule = _stretches(found, order.stretches, rng)
@@ -146,8 +143,13 @@ def prepare(found: Survey, domain: Domain, label: str, seed: int, asked: str = "
         points, weights, positions = _draws(found, rows, separate, rule)
         folds = dealt(weights, rng) if whole else rule.of(points, positions)
     weights = weights * (kish(weights) / weights.sum())
-    _refuse_few(len(weights), weights.sum(), found, label)
-    steps = [with_heaps(step, values) for step, values in zip(steps, points, strict=True)]
+    refuse_few(len(weights), weights.sum(), found, label)
+    if has_empty:
+        points[np.isinf(points)] = np.nan
+    kinds = find_kinds(points, weights, domain, infer, None if found.complete else census, label)
+    continuous = [axis for axis in range(len(points)) if axis not in kinds.discrete]
+    refuse_collinear(rows.points[continuous], [domain.names[axis] for axis in continuous], label)
+    steps = _final_steps(points, rows, steps, kinds)
     points = spread(points, steps, domain, np.arange(len(weights)), seed)
 
     independent = _worth_of_all(found, weights)
@@ -155,7 +157,7 @@ def prepare(found: Survey, domain: Domain, label: str, seed: int, asked: str = "
     redundancy = max(order.step_time * len(found.weights) / found.tally.rows, 1) ** 0.5
     fitting_rows = max(independent / order.step_time**0.5, weights.sum() / redundancy, FEWEST_ROWS)
     shuffled = rng.permutation(len(weights))
-    return Sample(
+    sample = Sample(
         points=points.take(shuffled, 1),
         weights=weights[shuffled],
         folds=folds[shuffled],
@@ -167,3 +169,7 @@ def prepare(found: Survey, domain: Domain, label: str, seed: int, asked: str = "
         fitting_rows=fitting_rows,
         order=order,
     )
+    if not (has_empty or kinds.discrete or kinds.atoms):
+        return sample
+    completion, points = complete(sample, kinds, domain, sample.worth, seed)
+    return replace(sample, points=points, domain=completion.latent, completion=completion)

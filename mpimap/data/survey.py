@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _TEMPER = 0.5  # drawn by their whole weights, a biased simulation's rows would 
 _UNJOINED = 8  # batches whose blocks are joined at a time
 HEAD_ROWS = 2**16
 
-_Parts = tuple[list[Floats], list[Floats], Blocks]  # the drawn rows, the head, and the blocks
+_Parts = tuple[list[Floats], list[Floats], Blocks, Ints]  # drawn rows, head, blocks, empty cells
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,16 @@ class Survey:
     head: Floats  # the points of the first rows, with none left out, or of all if `complete`
     head_weights: Floats
     blocks: Blocks  # of all rows
+    empty: Ints  # the empty cells in each column, and then the rows that have any
+
+    def filled(self) -> "Survey":
+        """With a column's median in each of its empty cells."""
+        return replace(self, points=_filled(self.points), head=_filled(self.head)) if self.empty[-1] else self
+
+
+def _filled(points: Floats) -> Floats:
+    middles = np.ma.median(np.ma.masked_invalid(points), 1, keepdims=True).filled(0)
+    return np.where(np.isnan(points), middles, points)
 
 
 class _Reservoir:
@@ -106,8 +116,13 @@ def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> 
 
     def leg(batches: Iterator[Batch], tally: Tally, earlier: _Parts) -> _Parts:
         drawn, head = _Reservoir(earlier[0], size), _Reservoir(earlier[1], HEAD_ROWS)
-        blocks = [earlier[2]]
+        blocks, empty = [earlier[2]], earlier[3].copy()
         for batch in batches:
+            if batch.has_empty:
+                holes = np.isnan(batch.points)
+                empty += np.r_[holes.sum(1), holes.any(0).sum()]
+                if not len((batch := batch.usable(domain.missing)).positions):
+                    continue
             weights, shrink = tally.add(batch)
             drawn.add(batch, *_drawn(batch, drawn.least, seed % 2**31))
             if -batch.positions[0] >= head.least:
@@ -115,19 +130,24 @@ def survey(source: Source, domain: Domain, size: int, seed: int, pool: Pool) -> 
                 head.add(batch, np.arange(len(early)), -early.astype(float))
             if shrink != 1 or len(blocks) > _UNJOINED:
                 blocks = [joined(blocks).scaled(shrink)]
-            blocks.append(Blocks.of(batch.points, weights, batch.positions, blocks[-1].shift))
+            points = _filled(batch.points) if batch.has_empty else batch.points
+            blocks.append(Blocks.of(points, weights, batch.positions, blocks[-1].shift))
         own = joined(blocks).scaled(tally.share(pool))
         whole = joined(pool.gather(own))
-        return drawn.shared(tally.rows, pool), head.shared(tally.rows, pool), whole
+        empty = pool.sum(empty.astype(float)).astype(np.int64)
+        return drawn.shared(tally.rows, pool), head.shared(tally.rows, pool), whole, empty
 
     d = len(domain.names)
     none = [np.empty(0), np.empty(0), np.empty(0, np.int64), np.empty((0, d))]
-    purpose, empty = f"a sample of {size} rows with seed {seed}", (none, none, Blocks.none(d))
-    tally, (drawn, head, blocks) = sweep(source, domain, purpose, empty, leg, pool)
+    purpose = f"a sample of {size} rows with seed {seed}"
+    blank = none, none, Blocks.none(d), np.zeros(d + 1, np.int64)
+    # Rows that are to be dropped are counted first.
+    counting = replace(domain, missing="use") if domain.missing == "drop" else domain
+    tally, (drawn, head, blocks, empty) = sweep(source, counting, purpose, blank, leg, pool)
     keys, logs, positions, rows = drawn
     complete = tally.rows <= size
     if not complete:  # a light row that was kept stands for those that were not
         logs = logs + np.maximum(keys.min() - _TEMPER * logs, 0)
     sample = _in_order(logs, positions, rows)
     head_points, head_weights, _ = sample if complete else _in_order(*head[1:])
-    return Survey(tally, *sample, complete, head_points, head_weights, blocks)
+    return Survey(tally, *sample, complete, head_points, head_weights, blocks, empty)

@@ -23,6 +23,7 @@ class Steps:
     gaps: Floats  # (2, places): to the next value that could be recorded, below and above
     count: int  # of the values that can be told apart
     heaps: Heaps | None = None
+    fixed: tuple[float, ...] = ()  # point masses, which stay as they are
 
     def at(self, values: Floats) -> tuple[Floats, Floats]:
         if len(self.places) == 1:
@@ -91,11 +92,13 @@ def spread(
     for axis, (step, values) in enumerate(zip(steps, points, strict=True)):
         if step:
             stream = 2**31 * (axis + 1) + seed % 2**31
-            below, above = step.at(values)
+            (below, above), stays = step.at(values), np.isin(values, step.fixed)
+            recorded = values[stays]
             if step.heaps:
                 values[:] = step.heaps.spread(values, keys, stream)
             start, stop = values - below / 2, values + above / 2
             if not domain.periodic[axis]:
                 start, stop = start.clip(domain.low[axis]), stop.clip(max=domain.high[axis])
             values[:] = np.minimum(start + (stop - start) * hashed_uniforms(keys, stream), stop)
+            values[stays] = recorded
     return domain.wrapped(points)

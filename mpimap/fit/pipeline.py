@@ -1,6 +1,7 @@
 """A whole fit: plan, bin, solve, normalise and report."""
 
-from dataclasses import asdict
+from mpimap.fit.coding import with_codings
+from dataclasses import asdict, replace
 
 from mpimap import __version__
 from mpimap.backends.journal import Journal
@@ -40,7 +41,7 @@ def fit(
     """Collective, within the pool's guard. Every rank gets the same density."""
     if settings.group_size > pool.size:
         raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
-    solver = resolve_solver(settings.solver)
+    solver, domain = resolve_solver(settings.solver), replace(domain, missing=settings.missing)
     saving = checkpointing(checkpoint, source, domain, settings, journal, pool)
     with one_thread(solver), saving as saved:
         plan = saved.stage(
@@ -70,6 +71,8 @@ def fit(
     report["seconds"] = journal.seconds()
     with one_thread(solver):
         evidence = summarise(plan, model, problem.scheme, report["effective_rows"], pool)
+        if plan.sample and plan.sample.completion:
+            model = with_codings(model, plan.sample.completion, pool)
     return Density(model, report, evidence)
 
 
@@ -82,7 +85,7 @@ def _report(
 ) -> Report:
     worth, tilt = plan.sample.worth if plan.sample else tally.effective_rows, plan.bases.tilt
     order = plan.sample.order if plan.sample else Order()
-    prior = scheme.prior
+    prior, empty = scheme.prior, plan.found.empty.tolist() if plan.found else [0]
     components = [
         ComponentReport(
             levels=list(c.level),
@@ -99,6 +102,8 @@ def _report(
         "version": __version__,
         "columns": list(plan.domain.names),
         "rows": tally.rows,
+        "empty_cells": {name: count for name, count in zip(plan.domain.names, empty, strict=False) if count},
+        "incomplete_rows": empty[-1],
         "effective_rows": worth,
         "order": "chain" if order.chain else "independent",
         "grouped": order.grouped,

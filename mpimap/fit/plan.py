@@ -1,5 +1,7 @@
 """Everything that a fit decides before it bins the rows: the base, the grids and the prior."""
 
+from functools import partial
+from mpimap.data.mixed.census import census
 from dataclasses import dataclass, replace
 
 from mpimap.backends.journal import Journal
@@ -62,7 +64,10 @@ def make_plan(
         levels = scheme(d, settings.level or 1, settings, settings.base)
         published = given and settings.base == "uniform" and domain.closed
         published &= settings.order != "chain"  # whose worth must be measured
+        published &= set(domain.declared.values()) <= {"continuous"}
         if published and exactly_integrable(Grids(levels, basis), settings.memory):
+            # It makes no sample, from which empty cells could be filled.
+            domain = replace(domain, missing="drop" if domain.missing == "drop" else "error")
             return Plan(domain, uniform_on(domain), levels, basis)
 
     with journal.phase("read", "reading the rows"):
@@ -70,7 +75,10 @@ def make_plan(
         found = survey(source, domain, size, settings.seed, pool)
     with journal.phase("sample", f"preparing {len(found.weights):,} of {found.tally.rows:,} rows"):
         domain = domain.with_periods(found.points)
-        sample = prepare(found, domain, source.label, settings.seed, settings.order)
+        # The papers' prior keeps its meaning, which is that of a continuous density.
+        kinds = not settings.one_prior, partial(census, source, domain, pool)
+        sample = prepare(found, domain, source.label, settings.seed, settings.order, *kinds)
+        domain = sample.domain
     ends, rows = ends_of(domain, settings), AllRows(source, found, sample, settings.seed)
 
     def best_base() -> Bases:

@@ -38,6 +38,16 @@ class Slice(Protocol):
     def within(self, limits: Sequence[Interval]) -> BoxSlice: ...
 
 
+class CellSlices(Protocol):
+    """μ at many points of its leading columns, each with its own limits on the next ones."""
+
+    def draw(self, rows: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
+        """For some of the points, the same `uniforms` at each.
+
+        The results are (columns, rows × draws) and (rows, draws).
+        """
+
+
 class Lines(Protocol):
     """μ along its last column. Each *line* has its own values of the other columns."""
 
@@ -82,6 +92,11 @@ class Measure(Protocol):
         are (columns, points × draws) and (points, draws). A single draw is a plain one. Of
         several, at least one is within the bounds.
         """
+
+    def in_cells(self, given: Floats, low: Floats, high: Floats) -> CellSlices: ...
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "Measure":
+        """The same measure. The columns differ only in what it does not read."""
 
     def lines(self, given: Floats) -> Lines:
         """A line at each point of all columns but the last. With one column, there is one line."""

@@ -60,6 +60,13 @@ class Product:
         points = rest.draw(uniforms.reshape(len(uniforms), -1))[0]
         return points, logs[:, None].repeat(uniforms.shape[2], 1)
 
+    def in_cells(self, given: Floats, low: Floats, high: Floats) -> "ProductCells":
+        logs = Product(self.columns[: len(given)]).logpdf(given)
+        return ProductCells(self.columns[len(given) :], logs, low, high)
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "Product":
+        return replace(self, columns=columns)
+
     def lines(self, given: Floats) -> Lines:
         return ProductLines(self.columns[-1])
 
@@ -83,6 +90,35 @@ class Product:
         return cls(tuple(map(Column.of_tree, listed(tree["columns"]))), bool(tree["fitted"]))
 
 
+def draw_between(
+    columns: Sequence[Column], low: Floats, high: Floats, uniforms: Floats
+) -> tuple[Floats, Floats]:
+    """Draws, and the masses of their boxes. The first columns have limits, for all or for each."""
+    points, masses = np.empty(uniforms.shape), np.ones(uniforms.shape[1])
+    for axis, (column, along) in enumerate(zip(columns, uniforms, strict=True)):
+        if axis < len(low):
+            start, stop = (column.to_unit(end[axis])[0].clip(0, 1) for end in (low, high))
+            points[axis] = column.from_unit(start + along * (stop - start)).clip(low[axis], high[axis])
+            masses *= stop - start
+        else:
+            points[axis] = column.from_unit(along)
+    return points, masses
+
+
+@dataclass(frozen=True)
+class ProductCells:
+    columns: tuple[Column, ...]
+    logs: Floats  # of the leading columns' density
+    low: Floats
+    high: Floats
+
+    def draw(self, rows: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
+        own = rows.repeat(uniforms.shape[1])
+        limits = self.low[:, own], self.high[:, own]
+        points, masses = draw_between(self.columns, *limits, np.tile(uniforms[1:], len(rows)))
+        return points, (self.logs[own] + np.log(masses + 1e-300)).reshape(len(rows), -1)
+
+
 @dataclass(frozen=True)
 class ProductLines:
     column: Column
@@ -98,17 +134,10 @@ class ProductSlice:
     limits: Sequence[Interval] = ()  # of the first columns
 
     def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
-        points, mass = np.empty((len(self.columns), uniforms.shape[1])), 1.0
-        for axis, (column, along) in enumerate(zip(self.columns, uniforms[1:], strict=True)):
-            if axis < len(self.limits):
-                ends = self.limits[axis]
-                start, stop = column.to_unit(np.array(ends))[0].clip(0, 1)
-                points[axis] = column.from_unit(start + along * (stop - start)).clip(*ends)
-                mass *= stop - start
-            else:
-                points[axis] = column.from_unit(along)
+        low, high = np.reshape(self.limits, (-1, 2)).T[..., None]
+        points, masses = draw_between(self.columns, low, high, uniforms[1:])
         with np.errstate(divide="ignore"):
-            return points, np.full(points.shape[1], self.log_mass + np.log(mass))
+            return points, self.log_mass + np.log(masses)
 
     def within(self, limits: Sequence[Interval]) -> "ProductSlice":
         return replace(self, limits=limits)

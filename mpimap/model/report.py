@@ -42,6 +42,8 @@ class Report(TypedDict, total=False):
     load_error: float
 
     rows: int
+    empty_cells: dict[str, int]
+    incomplete_rows: int
     effective_rows: float
     order: str
     grouped: bool

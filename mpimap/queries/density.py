@@ -1,5 +1,9 @@
 """A fitted density, and the questions that it answers."""
 
+from dataclasses import replace
+from mpimap.measures.codings import Category
+from mpimap.queries.confidence import Limits
+from mpimap.queries.recorded import Recorded
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
@@ -10,12 +14,12 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike
-from mpimap.measures.columns import as_points
+from mpimap.measures.columns import Column, as_points, decoded
 from mpimap.model.evidence import Evidence
 from mpimap.model.model import Model
 from mpimap.model.record import Record
 from mpimap.model.report import Report
-from mpimap.queries import arguments, summaries
+from mpimap.queries import arguments, labels, summaries
 from mpimap.queries.distribution import limits, maps
 from mpimap.queries.distribution.laws import Laws
 from mpimap.queries.distribution.steps import Steps
@@ -40,6 +44,11 @@ def _share(value: Any, what: str) -> float:
     return float(array)
 
 
+def _as_recorded(columns: Sequence[Column], points: Floats) -> Floats:
+    """Latent points, as rows for the caller."""
+    return labels.labelled(columns, decoded(columns, points).T)
+
+
 class Density:
     """A probability density. Wherever a column is asked for, its index or its name will do.
 
@@ -57,6 +66,7 @@ class Density:
         self._view = view or View(model, tuple(range(len(model.base.columns))))
         self._integrals = Integrals(self._view)
         self._steps = Steps(self._integrals)
+        self._recorded = Recorded(self._integrals, self._steps)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -71,27 +81,46 @@ class Density:
     def bounds(self) -> tuple[tuple[float | None, float | None], ...]:
         """A (low, high) for each column, with None for an open side."""
         return tuple(
-            (c.low if c.low > -np.inf else None, c.high if c.high < np.inf else None)
-            for c in self._view.columns
+            (low if low > -np.inf else None, high if high < np.inf else None)
+            for low, high in (column.bounds for column in self._view.columns)
         )
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Whether each column is continuous, an integer or a category."""
+        return {c.name: c.coding.name if c.coding else "continuous" for c in self._view.columns}
+
+    @property
+    def categories(self) -> dict[str, tuple[Category, ...]]:
+        """The levels of each column that is a category."""
+        return {c.name: c.categories for c in self._view.columns if c.categories}
+
+    @property
+    def atoms(self) -> dict[str, tuple[float, ...]]:
+        """The point masses of each continuous column that has any."""
+        return {c.name: c.coding.atoms for c in self._view.columns if c.coding and c.coding.atoms}
 
     @property
     def periodic(self) -> tuple[bool, ...]:
         return tuple(column.periodic for column in self._view.columns)
 
     @property
-    def given(self) -> dict[str, float]:
+    def given(self) -> dict[str, Any]:
         """The values that this density is conditional on."""
-        columns = self.model.base.columns
-        return {columns[axis].name: value for axis, value in self._view.given.items()}
+        known = self._view.known_values
+        columns = [self.model.base.columns[axis] for axis in known]
+        row = _as_recorded(columns, np.reshape(list(known.values()), (-1, 1)))[0].tolist()
+        return {column.name: value for column, value in zip(columns, row, strict=True)}
 
     @property
     def error(self) -> float:
         """The numerical error of `logpdf`, as a root mean square under the density."""
-        return self._integrals.error
+        return self._recorded.error
 
     def __repr__(self) -> str:
-        given = ", ".join(f"{name}={value:g}" for name, value in self.given.items())
+        given = ", ".join(
+            f"{name}={value:{'g' if isinstance(value, float) else ''}}" for name, value in self.given.items()
+        )
         facts = [
             f"{key}={value!r}" for key, value in self.report.items() if key in ("rows", "base")
         ]
@@ -101,49 +130,56 @@ class Density:
         )
 
     def _at(self, points: Any, function: Callable[[Floats], Floats], *shape: int) -> Any:
-        rows = arguments.Rows(points, self.columns)
+        rows = arguments.Rows(points, self._view.columns)
         result = np.full((*shape, rows.count), -np.inf)
-        for own, block in rows.finite_blocks():
+        for own, block in rows.finite_blocks(gaps=not shape):
             result[..., own] = function(block)
         return result.T[0] if rows.single else result
 
     def logpdf(self, points: Any) -> Floats:
-        """At each row of an array or data frame, or at one point. −inf only outside the bounds."""
-        return self._at(points, self._integrals.logpdf)
+        """At each row of an array or data frame, or at one point. −inf only outside the support.
+
+        It is a log mass along a discrete column and at a point mass. A row with empty cells gets
+        the marginal density of its other values.
+        """
+        return self._at(points, self._recorded.logpdf)
 
     def pdf(self, points: Any) -> Floats:
         logs = self.logpdf(points)
         return np.exp(logs, out=logs if logs.ndim else None)
 
     def gradient(self, points: Any) -> Floats:
-        """Of `logpdf`, in the shape of the points. It is 0 outside the bounds."""
-        rows = arguments.Rows(points, self.columns)
+        """Of `logpdf`, in the shape of the points. It is 0 outside the bounds, and along a mass."""
+        rows = arguments.Rows(points, self._view.columns)
         result = np.zeros((rows.count, len(self.columns)))
         for own, block in rows.finite_blocks():
-            result[own] = self._integrals.gradient(block).T
+            result[own] = self._recorded.gradient(block).T
         return rows.shaped(result)
 
     def mode(self) -> Floats:
         """The highest point."""
-        return mode(self._integrals)
+        return labels.labelled(self._view.columns, self._recorded.mode()[None])[0]
 
     @property
     def _laws(self) -> list[Laws]:
         return [self._steps.of(axis).lone for axis in self._view.kept]
 
     def cdf(self, values: Any) -> Floats:
-        """The mass below each value, in a density of one column. An angle's starts at its bound."""
+        """The mass up to each value, in a density of one column. An angle's starts at its bound."""
         if len(self.columns) > 1:
             raise InputError(
                 f"cdf is for one column, and this density has {len(self.columns)}; "
                 "take a marginal first, or ask for the probability of a box"
             )
-        rows, (law,) = arguments.Rows(values, self.columns), self._laws
+        if self.categories:
+            raise InputError(f"{self.columns[0]!r} is a category, so its values have no order")
+        rows, (law,) = arguments.Rows(values, self._view.columns), self._laws
         result = np.empty(rows.count)
         for own, block in rows.blocks():
             result[own] = block[:, 0] > 0  # which stands only at ±∞
         for own, block in rows.finite_blocks():
-            result[own] = law.cdf(as_points(self._view.columns, block))[0]
+            points, coding = as_points(self._view.columns, block), law.column.coding
+            result[own] = law.cdf(coding.edge(points, above=True) if coding else points)[0]
         return result[0] if rows.single else result
 
     def quantile(self, q: Any) -> Floats:
@@ -173,32 +209,42 @@ class Density:
         if len(found) != 1 or len(self.columns) == 1:
             raise InputError("a prediction is of one column, given at least one other")
         shares = arguments.shares(quantiles, "each quantile").ravel()
-        table = arguments.other_rows(rows, self.columns, place := found[0])
+        if view.columns[place := found[0]].categories:
+            raise InputError(
+                f"{self.columns[place]!r} is a category, so it has no quantiles; compare the "
+                "log densities of its levels, or take the summary of a conditional"
+            )
+        table = arguments.other_rows(rows, view.columns, place)
         result = np.empty((1 + len(shares), table.count))
-        others = [*view.columns[:place], *view.columns[place + 1 :]]
-        for own, points in arguments.points_within(table, others):
-            result[:, own] = maps.predict(self._steps, view.kept[place], points, shares)
+        for own, block in arguments.blocks_within(table, gaps=True):
+            result[:, own] = self._recorded.predict(view.kept[place], block, shares)
         result = result[:, 0] if table.single else result
         return (result[1:].T, result[0]) if return_mean else result[1:].T
 
     def to_cube(self, points: Any) -> Floats:
-        """A map that makes this density uniform on the unit cube."""
-        rows = arguments.Rows(points, self.columns)
+        """A map that makes this density uniform on the unit cube.
+
+        A value that has a mass owns a part of the cube, and goes to a point within that.
+        """
+        rows = arguments.Rows(points, self._view.columns)
         result = np.empty((rows.count, len(self.columns)))
-        for own, block in arguments.points_within(rows, self._view.columns):
-            result[own] = maps.mapped(self._steps, block, to_cube=True).T
+        for own, block in arguments.blocks_within(rows, gaps=False):
+            latent = self._recorded.latent(block)[: len(self.columns)]
+            for row, place in np.argwhere(np.isnan(latent.T)):
+                raise InputError(f"row {own.start + row}, column {self.columns[place]!r}: the density has no such value")
+            result[own] = maps.mapped(self._steps, latent, to_cube=True).T
         return rows.shaped(result)
 
     def from_cube(self, places: Any) -> Floats:
         """The inverse of `to_cube`, which a nested sampler can take as its prior transform."""
-        rows = arguments.Rows(places, self.columns)
+        rows = arguments.Rows(places, [replace(c, coding=None) for c in self._view.columns])
         result = np.empty((rows.count, len(self.columns)))
         for own, block in rows.blocks():
             arguments.check_within(
                 block, own.start, self.columns, np.tile([0, 1], (block.shape[1], 1))
             )
             result[own] = maps.mapped(self._steps, block.T.astype(float), to_cube=False).T
-        return rows.shaped(result)
+        return rows.shaped(_as_recorded(self._view.columns, result.T))
 
     def sample(self, n: int, seed: Any = None) -> Floats:
         """(n, columns) draws. `seed` is a whole number or a NumPy generator."""
@@ -211,25 +257,23 @@ class Density:
             rng = np.random.default_rng(seed)
         except (TypeError, ValueError) as error:
             raise InputError(f"seed must be a whole number of at least 0, not {seed!r}") from error
-        return self._integrals.sampler.sample(int(n), rng)
+        return _as_recorded(self._view.columns, self._integrals.sampler.sample(int(n), rng).T)
 
     def _with(self, kept: list[int], given: Mapping[int, float]) -> "Density":
         if not kept:
             raise InputError("a density needs at least one column, and this leaves none")
-        return Density(
-            self.model, self.report, self._evidence, View(self.model, tuple(kept), given)
-        )
+        return Density(self.model, self.report, self._evidence, View.of(self.model, kept, given))
 
     def marginal(self, columns: Any) -> "Density":
         """The density of these columns, in this order."""
         places = arguments.places(self.columns, columns)
-        return self._with([self._view.kept[place] for place in places], self._view.given)
+        return self._with([self._view.kept[place] for place in places], self._view.known_values)
 
-    def conditional(self, given: Mapping[Any, float]) -> "Density":
+    def conditional(self, given: Mapping[Any, Any]) -> "Density":
         """The density of the other columns, given {column: value}."""
         if not isinstance(given, Mapping):
             raise InputError(f"the condition must map columns to values, not be {given!r}")
-        view, fixed = self._view, dict(self._view.given)
+        view, fixed = self._view, self._view.known_values
         for place, value in zip(arguments.places(self.columns, given), given.values(), strict=True):
             fixed[view.kept[place]] = arguments.given_value(view.columns[place], value)
         return self._with([axis for axis in view.kept if axis not in fixed], fixed)
@@ -240,6 +284,7 @@ class Density:
         """The mass of a box. Each side is a limit per column, or {column: limit}; None is open.
 
         On a periodic column the interval runs upward from `lower`, across the seam if need be.
+        A box includes its ends. On a category, either side is a level or a list of levels.
         """
         boxes = arguments.boxes(self._view, lower, upper)
         return _answer(summaries.probability(self._integrals, boxes), return_error)
@@ -247,7 +292,7 @@ class Density:
     def levels(self, masses: Any = (0.68, 0.95), *, return_error: bool = False) -> Any:
         """The heights of the density above which these masses lie."""
         masses = arguments.shares(masses, "each mass")
-        return _answer(summaries.levels(self._integrals, masses), return_error)
+        return _answer(summaries.levels(self._integrals, masses, self._recorded.logpdf, self.error), return_error)
 
     def mean(self, *, return_error: bool = False) -> Any:
         """Of a periodic column, the circular mean."""
@@ -266,17 +311,17 @@ class Density:
         return Sketch(self._integrals)
 
     @cached_property
-    def _uncertainty(self) -> bands.Uncertainty:
+    def _uncertainty(self) -> Limits:
         if self._evidence is None:
             raise InputError("this density has no uncertainty: it was not fitted to rows")
-        return bands.Uncertainty(self._integrals, self._evidence)
+        return Limits(self._integrals, self._recorded, self._evidence)
 
     def band(self, points: Any, confidence: float = 0.9) -> tuple[Floats, Floats]:
         """Pointwise lower and upper limits of the true log density, for up to 3 columns."""
-        if len(self.columns) > bands.MAX_COLUMNS:
+        if (count := len(self.columns) + len(self._view.within)) > bands.MAX_COLUMNS:
             raise InputError(
                 f"bands are for up to {bands.MAX_COLUMNS} columns, and this density has "
-                f"{len(self.columns)}; take a marginal first"
+                f"{count}; take a marginal first"
             )
         level, uncertainty = _share(confidence, "confidence"), self._uncertainty
         lower, upper = self._at(points, lambda rows: uncertainty.band(rows, level), 2)
@@ -300,7 +345,7 @@ class Density:
 
     def _record(self) -> Record:
         view = self._view
-        return Record(self.model, self.report, self._evidence, view.kept, dict(view.given))
+        return Record(self.model, self.report, self._evidence, view.kept, view.known_values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._record(),)
@@ -312,7 +357,7 @@ class Density:
 
 
 def _restore(record: Record) -> Density:
-    view = View(record.joint, record.kept, record.given)
+    view = View.of(record.joint, record.kept, record.given)
     return Density(record.joint, record.report, record.evidence, view)
 
 

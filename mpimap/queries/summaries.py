@@ -1,5 +1,6 @@
 """Probabilities, highest-density levels, moments and extents, with their standard errors."""
 
+from functools import partial
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.sobol import even_points
-from mpimap.measures.columns import Column
+from mpimap.measures.columns import Column, decoded
 from mpimap.queries.integration.integrals import MASS_GOAL, Integrals
 from mpimap.queries.integration.replicates import (
     REPLICATES,
@@ -72,14 +73,26 @@ def log_heights(integrals: Integrals, points: Floats) -> Floats:
     return np.interp(points[0], marks, integrals.logpdf(marks[:, None]))
 
 
-def levels(integrals: Integrals, masses: Floats) -> Estimate:
+def levels(
+    integrals: Integrals, masses: Floats, logpdf: Callable[[Floats], Floats], error: float
+) -> Estimate:
+    """`logpdf` is that of recorded rows, and has this error."""
+    view = integrals.view
+    coded = any(column.coding for column in view.columns)
     heights, errors = _replicated(
         integrals,
-        2**11 if integrals.view.hidden else 2**13,
+        2**9 if coded else 2**11 if view.hidden else 2**13,
         lambda logs, weights: quantiles(logs, weights, 1 - masses),
-        lambda points: log_heights(integrals, points),
+        lambda points: logpdf(decoded(view.columns, points).T) if coded else log_heights(integrals, points),
     )
-    return Estimate(np.exp(heights), np.exp(heights) * np.hypot(errors, integrals.error))
+    return Estimate(np.exp(heights), np.exp(heights) * np.hypot(errors, error))
+
+
+def as_quantities(columns: Sequence[Column], points: Floats) -> Floats:
+    """Latent points as recorded. A category is no quantity, and becomes NaN."""
+    points = decoded(columns, points)
+    points[[bool(column.categories) for column in columns]] = np.nan
+    return points
 
 
 def _offsets(columns: Sequence[Column], points: Floats, centre: Floats) -> Floats:
@@ -98,7 +111,7 @@ def mean(integrals: Integrals) -> Estimate:
         centres.append(_mean(columns, points, weights))
         return _offsets(columns, centres[-1][:, None], centres[0])[:, 0]
 
-    error = _replicated(integrals, 2**14, statistic).error
+    error = _replicated(integrals, 2**14, statistic, partial(as_quantities, columns)).error
     return Estimate(centres[-1], error)
 
 
@@ -109,7 +122,7 @@ def covariance(integrals: Integrals) -> Estimate:
         scaled = _offsets(columns, points, _mean(columns, points, weights)) * np.sqrt(weights)
         return scaled @ scaled.T
 
-    return _replicated(integrals, 2**14, statistic)
+    return _replicated(integrals, 2**14, statistic, partial(as_quantities, columns))
 
 
 def extent(integrals: Integrals, mass: float) -> list[tuple[float, float]]:
@@ -118,8 +131,11 @@ def extent(integrals: Integrals, mass: float) -> list[tuple[float, float]]:
     tails = np.array([1 - mass, 1 + mass]) / 2
     ranges = []
     for column, values in zip(integrals.view.columns, points, strict=True):
-        low, high = quantiles(values, weights, tails).tolist()
+        low, high = column.decode(quantiles(values, weights, tails)).tolist()
+        least, most = column.bounds
+        if column.categories:
+            low, high = least, most = 0.0, len(column.categories) - 1.0
         near = np.inf if column.periodic else 0.05 * (high - low)
-        low = column.low if low - column.low < near else low
-        ranges.append((low, column.high if column.high - high < near else high))
+        low = least if low - least < near else low
+        ranges.append((low, most if most - high < near else high))
     return ranges

@@ -1,15 +1,16 @@
 """Each column's mean, spread and limits, and the tables that show them."""
 
+from mpimap.measures.codings import Category, Levels
 import math
 import re
-from collections.abc import Sequence
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.halton import Halton
-from mpimap.measures.columns import Column
+from mpimap.measures.columns import Column, decoded
 from mpimap.model.model import Model
 from mpimap.queries.distribution import limits
 from mpimap.queries.distribution.laws import Laws
@@ -28,6 +29,7 @@ _ESCAPES = {
     "*": "{*}",
 } | {sign: "\\" + sign for sign in "#$%&_{}"}
 _QUICK_DRAWS = 2**14
+_LISTED_LEVELS = 8
 _HEADS = ("mean", "sd", "median", "68%", "95%")
 
 
@@ -41,6 +43,7 @@ class Facts(TypedDict):
     upper_68: float | None
     lower_95: float | None
     upper_95: float | None
+    shares: NotRequired[dict[Category, float]]  # of a category, whose other facts are NaN
 
 
 def _mean_and_sd(column: Column, values: Floats, weights: Floats) -> tuple[float, float]:
@@ -49,9 +52,10 @@ def _mean_and_sd(column: Column, values: Floats, weights: Floats) -> tuple[float
 
 
 def facts_of(law: Laws) -> Facts:
-    mean, sd = _mean_and_sd(law.column, *map(np.ravel, law.atoms()))
+    values, masses = map(np.ravel, law.lumps())
+    mean, sd = _mean_and_sd(law.column, values, masses)
     inner, outer = limits.limits(law, 0.68), limits.limits(law, 0.95)
-    return Facts(
+    facts = Facts(
         mean=mean,
         sd=sd,
         median=limits.median(law),
@@ -60,6 +64,10 @@ def facts_of(law: Laws) -> Facts:
         lower_95=outer[0],
         upper_95=outer[1],
     )
+    if names := law.column.categories:
+        facts["mean"] = facts["sd"] = math.nan
+        facts["shares"] = dict(zip(names, masses[np.argsort(values)].tolist(), strict=True))
+    return facts
 
 
 def rounded(value: float, scale: float) -> str:
@@ -76,7 +84,7 @@ def _cells(facts: Facts) -> list[str]:
     """The digits follow the narrower of two spreads, since a long tail can swell the sd."""
     sides = [(facts["lower_68"], facts["upper_68"]), (facts["lower_95"], facts["upper_95"])]
     gaps = [abs(side - facts["median"]) for side in sides[0] if side is not None]
-    scale = min(facts["sd"], max(gaps, default=math.inf))
+    scale = min(facts["sd"], max(gaps, default=0) or math.inf) or 1.0
     cells = [rounded(value, scale) for value in (facts["mean"], facts["sd"], facts["median"])]
     for pair in sides:
         low, high = (None if side is None else rounded(side, scale) for side in pair)
@@ -85,12 +93,22 @@ def _cells(facts: Facts) -> list[str]:
     return cells
 
 
+def _commonest(name: str, shares: Mapping[Category, float], width: int) -> list[list[str]]:
+    """A category's rows in a table. A level's share is the mean of its indicator."""
+    listed = sorted(shares, key=lambda level: -shares[level])[:_LISTED_LEVELS]
+    rows = [[f"{name} = {level}", f"{shares[level]:#.3g}"] for level in listed]
+    if others := len(shares) - len(listed):
+        rest = sum(shares.values()) - sum(shares[level] for level in listed)
+        rows.append([f"{name}: {others} more", f"{rest:#.3g}"])
+    return [row + [""] * (width - 1) for row in rows]
+
+
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
     """Names on the left, and the other cells on the right."""
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows
     )
 
 
@@ -99,8 +117,8 @@ def _escaped(text: str) -> str:
 
 
 def in_latex(cell: str) -> str:
-    if cell == "no limit":
-        return "---"
+    if cell in ("no limit", ""):
+        return cell and "---"
     return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", cell) + "$"
 
 
@@ -113,15 +131,20 @@ class Summary(dict[str, Facts]):
         super().__init__(zip(names, facts, strict=True))
         self._labels = dict(zip(names, labels, strict=True))
 
+    def _rows(self, name: str) -> list[list[str]]:
+        if shares := self[name].get("shares"):
+            return _commonest(name, shares, len(_HEADS))
+        return [[name, *_cells(self[name])]]
+
     def __repr__(self) -> str:
-        return _aligned([("column", *_HEADS), *((name, *_cells(self[name])) for name in self)])
+        return _aligned([["column", *_HEADS], *(row for name in self for row in self._rows(name))])
 
     def latex(self) -> str:
         """A `tabular`. A column's label is set as mathematics, and a plain name as text."""
         rows = [[_escaped(head) for head in ("column", *_HEADS)]]
-        for name, facts in self.items():
-            title = f"${label}$" if (label := self._labels.get(name)) else _escaped(name)
-            rows.append([title, *map(in_latex, _cells(facts))])
+        for title, *cells in (row for name in self for row in self._rows(name)):
+            title = f"${label}$" if (label := self._labels.get(title)) else _escaped(title)
+            rows.append([title, *map(in_latex, cells)])
         head, *body = (" & ".join(row) + r" \\" for row in rows)
         lines = [r"\begin{tabular}{lrrrrr}", r"\hline", head, r"\hline", *body, r"\hline"]
         return "\n".join([*lines, r"\end{tabular}"])
@@ -133,7 +156,11 @@ def spreads(model: Model) -> str:
     uniforms = Halton(view.dimension + 1, _QUICK_DRAWS, [0]).points(0, _QUICK_DRAWS)
     points, weights = normalised(*Integrals(view).proposal.draw(uniforms))
     rows = [["column", *_HEADS[:2]]]
-    for column, values in zip(view.columns, points, strict=True):
+    for column, values in zip(view.columns, decoded(view.columns, points), strict=True):
+        if isinstance(coding := column.coding, Levels) and (names := coding.categories):
+            masses = np.bincount(np.searchsorted(coding.numbers(), values), weights, len(names))
+            rows += _commonest(column.name, dict(zip(names, masses, strict=True)), 2)
+            continue
         mean, sd = _mean_and_sd(column, values, weights)
         rows.append([column.name, rounded(mean, sd), rounded(sd, sd)])
     return _aligned(rows)

@@ -1,5 +1,6 @@
 """The part of a joint model that a density stands for."""
 
+from typing import Any
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -26,13 +27,41 @@ def overlap(first: Sequence[Box], second: Sequence[Box]) -> list[Box]:
     return common
 
 
+def inner_point(low: Any, high: Any) -> Floats:
+    """The middle of each cell, or a point just inside one that goes on for ever."""
+    ends = np.nan_to_num([low, high], posinf=0, neginf=0)
+    step = 1 + 1e-6 * np.abs(ends).sum(0)
+    return np.select([np.isinf(low), np.isinf(high)], [ends[1] - step, ends[0] + step], ends.mean(0))
+
+
 @dataclass(frozen=True, eq=False)
 class View:
-    """The law of the `kept` axes at the `given` values. The other axes are *hidden*."""
+    """The law of the `kept` axes at the `given` values. The other axes are *hidden*.
+
+    Some of those may be known to lie `within` a cell. All values here are latent ones.
+    """
 
     model: Model
     kept: tuple[int, ...]
     given: Mapping[int, float] = field(default_factory=dict)
+    within: Box = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: Model, kept: Sequence[int], known: Mapping[int, float]) -> "View":
+        """A `known` value that lies in a cell stands for all of that cell."""
+        given, within = dict(known), {}
+        for axis, value in known.items():
+            if coding := model.base.columns[axis].coding:
+                low, high, _ = coding.cells(coding.decode(np.array([value])))
+                if low < high:
+                    within[axis] = low.item(), high.item()
+                    del given[axis]
+        return cls(model, tuple(kept), given, within)
+
+    @property
+    def known_values(self) -> dict[int, float]:
+        """What `of` takes."""
+        return {**self.given, **{k: float(inner_point(*cell)) for k, cell in self.within.items()}}
 
     @property
     def dimension(self) -> int:

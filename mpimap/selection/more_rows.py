@@ -26,7 +26,7 @@ def _kept(rows: AllRows, batch: Batch, rarity: Rarity, count: int) -> Piece:
         hashed_uniforms(batch.positions, stream),
     )
     kept, shares = thinned(weights / tally.sums[1], rarity(points), count, uniforms)
-    own = Batch(batch.points[:, kept], None, batch.positions[kept])
+    own = Batch(batch.points[:, kept], None, batch.positions[kept], batch.has_empty)
     folds, fresh = rows.sample.folds_of(own), hashed_uniforms(own.positions, _STREAM + stream)
     return Piece(own.positions, points.compress(kept, 1), shares, folds, fresh)
 
@@ -36,7 +36,7 @@ def pieces(rows: AllRows, count: int, worth: float, pool: Pool) -> Iterator[Piec
 
     They are too many to keep in a checkpoint, so this is no `sweep`.
     """
-    for batch in checked_batches(rows.source, rows.sample.domain, pool):
+    for batch in checked_batches(rows.source, rows.sample.recorded, pool):
         piece = _kept(rows, batch, lambda points: np.ones(points.shape[1]), count)
         yield replace(piece, weights=piece.weights * worth)
 
@@ -57,7 +57,7 @@ def outskirts(rows: AllRows, known: int, pool: Pool, rarity: Rarity) -> Folded:
         return [Piece.joined(shared)] if shared else []
 
     sample, purpose = rows.sample, f"the rarest rows, by {known} known ones"
-    (kept,) = sweep(rows.source, sample.domain, purpose, list[Piece](), leg, pool)[1]
+    (kept,) = sweep(rows.source, sample.recorded, purpose, list[Piece](), leg, pool)[1]
     # Copies become one row. The order of the keys is as good as random.
     _, firsts, copies = np.unique(value_keys(kept.points), return_index=True, return_inverse=True)
     weights = np.bincount(copies, kept.weights)

@@ -9,13 +9,13 @@ import numpy as np
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.halton import Halton
 from mpimap.measures.columns import Column, inside
-from mpimap.measures.measure import Lines, Sensitivities, Slice
+from mpimap.measures.measure import CellSlices, Lines, Sensitivities, Slice
 from mpimap.measures.product import Product
 from mpimap.measures.student.chart import Chart
 from mpimap.measures.student.gradient import gradient
 from mpimap.measures.student.lines import BlendLines
 from mpimap.measures.student.scores import sensitivities
-from mpimap.measures.student.slices import BlendSlice, draw_at_each
+from mpimap.measures.student.slices import BlendCells, BlendSlice, draw_at_each
 from mpimap.trees import Tree, listed, number, numbered
 
 _BLOCK = 2**12
@@ -98,6 +98,12 @@ class Blend:
 
     def draw_at_each(self, given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
         return draw_at_each(self, given, uniforms)
+
+    def in_cells(self, given: Floats, low: Floats, high: Floats) -> CellSlices:
+        return BlendCells(self, given, low, high)
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "Blend":
+        return replace(self, columns=columns)
 
     def lines(self, given: Floats) -> Lines:
         return BlendLines(self, given)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from mpimap.measures.student.blend import Blend
 
 _TRIALS_PER_TERM = 16
+_FAINT = 1e-4  # of the product's share, which has mass in every cell
+_DOUBT = 0.8  # a power that evens out rough masses
 
 
 def term_shares(blend: "Blend", given: Floats) -> tuple[Floats, Floats]:
@@ -61,7 +63,8 @@ class _BoxSlice:
         self._chances = np.dot([0.7, 0.1, 0.2], [option / option.sum() for option in options])
 
     def _in_box(self, terms: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
-        return draw_in_box(self._whole.blend, terms, self._whole.given, self._limits, uniforms)
+        low, high = np.reshape(self._limits, (-1, 2)).T[..., None]
+        return draw_in_box(self._whole.blend, terms, self._whole.known(1), low, high, uniforms)
 
     def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
         whole, rest = self._whole, 1 + len(self._limits)
@@ -77,6 +80,41 @@ class _BoxSlice:
         self._set_chances(np.bincount(terms, weights, len(self._chances)))
 
 
+def _chosen(edges: Floats, uniforms: Floats) -> Ints:
+    """(points, draws) terms, from each point's cumulative chances."""
+    # Point k's edges are moved up by k, so that one search serves all the points.
+    rows = np.arange(len(edges))[:, None]
+    found = np.searchsorted((np.minimum(edges, 1) + rows).ravel(), uniforms + rows)
+    return (found - rows * edges.shape[1]).clip(0, edges.shape[1] - 1)
+
+
+class BlendCells:
+    """One draw through the middle of the cells shows roughly how much each term has in them."""
+
+    def __init__(self, blend: "Blend", given: Floats, low: Floats, high: Floats) -> None:
+        self._blend, self._given, self._low, self._high = blend, given, low, high
+        shares, log_total = term_shares(blend, given)
+        shares = np.broadcast_to(shares, (low.shape[1], shares.shape[1]))
+        rows, terms = np.nonzero(shares >= _FAINT * shares[:, :1])
+        masses, middles = np.zeros(shares.shape), np.full((len(low), len(rows)), 0.5)
+        masses[rows, terms] = self._in_cells(rows, terms, middles)[1] * shares[rows, terms]
+        chances = (masses + 1e-300) ** (1 if len(low) == 1 else _DOUBT)
+        chances /= chances.sum(1, keepdims=True)
+        self._edges, self._logs = np.cumsum(chances, 1), np.log(shares / chances) + log_total[:, None]
+
+    def _in_cells(self, rows: Ints, terms: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
+        given, low, high = (own.take(rows, 1) for own in (self._given, self._low, self._high))
+        return draw_in_box(self._blend, terms, given, low, high, uniforms)
+
+    def draw(self, rows: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
+        terms, rest = _chosen(self._edges[rows], uniforms[0]).ravel(), 1 + len(self._low)
+        own, tiled = rows.repeat(uniforms.shape[1]), np.tile(uniforms, len(rows))
+        boxed, masses = self._in_cells(own, terms, tiled[1:rest])
+        known = np.vstack([self._given.take(own, 1), boxed])
+        points = np.vstack([boxed, self._blend.draw_terms(terms, tiled[rest:], known)])
+        return points, (np.log(masses + 1e-300) + self._logs[own, terms]).reshape(len(rows), -1)
+
+
 def draw_at_each(blend: "Blend", given: Floats, uniforms: Floats) -> tuple[Floats, Floats]:
     shares, log_total = term_shares(blend, given)
     count = uniforms.shape[2]
@@ -84,10 +122,7 @@ def draw_at_each(blend: "Blend", given: Floats, uniforms: Floats) -> tuple[Float
     reserved = np.maximum(shares[:, 0], (count > 1) / count)
     rest = np.maximum(1 - reserved, 1e-300) / np.maximum(shares[:, 1:].sum(1), 1e-300)
     edges = np.cumsum(shares, 1) * rest[:, None] + (reserved - shares[:, 0] * rest)[:, None]
-    # Point k's edges are moved up by k, so that one search serves all the points.
-    rows = np.arange(len(edges))[:, None]
-    found = np.searchsorted((np.minimum(edges, 1) + rows).ravel(), uniforms[0] + rows)
-    terms = (found - rows * edges.shape[1]).clip(0, edges.shape[1] - 1)
+    terms = _chosen(edges, uniforms[0])
     flat = uniforms[1:].reshape(len(uniforms) - 1, -1)
     points = blend.draw_terms(terms.ravel(), flat, given.repeat(count, 1))
     factors = np.log(shares[:, 0] / reserved)[:, None], -np.log(rest)[:, None]

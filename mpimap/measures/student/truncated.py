@@ -11,14 +11,13 @@ import numpy as np
 from scipy.special import betaln, stdtr, stdtrit
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.product import ProductSlice
+from mpimap.measures.product import draw_between
 from mpimap.measures.student.chart import Chart
 from mpimap.measures.warp import Warp
 
 if TYPE_CHECKING:
     from mpimap.measures.student.blend import Blend
 
-Limits = Sequence[tuple[float, float]]
 _LEAST_TAIL = 1e-100  # SciPy's quantile fails on much smaller ones
 _KNOTS, _REACH = 1024, 12.0  # past sinh(_REACH), a tail is a power law
 
@@ -51,17 +50,19 @@ def _student_between(
     return -np.sinh(table.inverse(depths)) * np.sign(tails), masses
 
 
+def _of_each(table: Floats, own: Ints) -> Floats:
+    return table if table.shape[1] == 1 else table.take(own, 1)
+
+
 def _chart_in_box(
-    chart: Chart, chosen: Ints, given: Floats, limits: Limits, uniforms: Floats
+    chart: Chart, chosen: Ints, given: Floats, limits: tuple[Floats, Floats], uniforms: Floats
 ) -> tuple[Floats, Floats]:
     """The chosen components have the same degrees of freedom."""
-    dof, conditionals = float(chart.mixture.dofs[chosen[0]]), chart.given(chosen, given[:, None])
-    draws, masses = np.empty((len(limits), len(chosen))), np.ones(len(chosen))
-    for axis, (ends, row, along) in enumerate(
-        zip(limits, draws, uniforms, strict=True), len(given)
-    ):
-        images = np.where(np.isfinite(ends), chart.image(axis, np.array(ends)), ends)
-        low, high = conditionals.scores(images[:, None])
+    dof, conditionals = float(chart.mixture.dofs[chosen[0]]), chart.given(chosen, given)
+    draws, masses = np.empty(uniforms.shape), np.ones(len(chosen))
+    for axis, (row, along, *ends) in enumerate(zip(draws, uniforms, *limits, strict=True), len(given)):
+        images = (np.where(np.isfinite(end), chart.image(axis, end), end) for end in ends)
+        low, high = map(conditionals.scores, images)
         scores, shares = _student_between(dof + axis, low, high, along)
         masses *= shares
         row[:] = chart.value(axis, conditionals.from_scores(scores)).clip(*ends)
@@ -69,19 +70,22 @@ def _chart_in_box(
 
 
 def draw_in_box(
-    base: "Blend", terms: Ints, given: Floats, limits: Limits, uniforms: Floats
+    base: "Blend", terms: Ints, given: Floats, low: Floats, high: Floats, uniforms: Floats
 ) -> tuple[Floats, Floats]:
-    """Draws of the columns that follow the given ones, and weights whose mean is a term's mass."""
-    draws, masses = np.empty((len(limits), len(terms))), np.ones(len(terms))
-    own = np.flatnonzero(terms == 0)
-    product = ProductSlice(base.columns[len(given) :][: len(limits)], 0.0, limits)
-    draws[:, own], logs = product.draw(np.vstack([np.zeros(len(own)), uniforms[:, own]]))
-    masses[own] = np.exp(logs)
+    """Draws of the columns that follow the given ones, and weights whose mean is a term's mass.
+
+    `given`, `low` and `high` have a row for each of their axes, with one value or one for each draw.
+    """
+    draws, masses = np.empty(uniforms.shape), np.ones(len(terms))
+    own, columns = np.flatnonzero(terms == 0), base.columns[len(given) :][: len(low)]
+    limits = _of_each(low, own), _of_each(high, own)
+    draws[:, own], masses[own] = draw_between(columns, *limits, uniforms[:, own])
     for chart, start, stop in base.chart_terms():
         within = np.flatnonzero((start <= terms) & (terms < stop))
         dofs = chart.mixture.dofs[terms[within] - start]
         for dof in np.unique(dofs):
             own = within[dofs == dof]
-            parts = _chart_in_box(chart, terms[own] - start, given, limits, uniforms[:, own])
+            known, limits = _of_each(given, own), (_of_each(low, own), _of_each(high, own))
+            parts = _chart_in_box(chart, terms[own] - start, known, limits, uniforms[:, own])
             draws[:, own], masses[own] = parts
     return draws, masses

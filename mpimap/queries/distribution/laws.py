@@ -4,6 +4,7 @@ Along a line, the density is the base's times e^tilt. The base's distribution fu
 no mass is stepped over. Within a cell of the table, the tilt is taken as linear in that function.
 """
 
+from mpimap.measures.codings import Levels
 from collections.abc import Callable
 
 import numpy as np
@@ -149,8 +150,11 @@ class Laws:
             own = own[(np.abs(found) > allowed[own]) & (np.abs(trial - far[own]) > 4e-16 * trial)]
         return near
 
-    def atoms(self) -> tuple[Floats, Floats]:
-        """Each cell's centre of mass, and its mass: (lines, cells)."""
+    def lumps(self) -> tuple[Floats, Floats]:
+        """Values as they would be recorded, and masses that stand for the law: (lines, lumps)."""
+        if isinstance(coding := self.column.coding, Levels):
+            values, edges = (np.tile(own, (len(self._nodes), 1)) for own in coding.runs())
+            return values, np.diff(self.cdf(edges))
         edges = _stretched(self._nodes)
         widths = np.maximum(np.diff(edges), 1e-12)
         logs = np.log(self._masses / widths)
@@ -162,8 +166,9 @@ class Laws:
         # Nearly the mean of e^(rise · t) on (−½, ½), whether the rise is small or large.
         shifts = rises * (3 + np.abs(rises)) / (36 + 10 * np.abs(rises) + 2 * rises**2)
         centres = edges[:, :-1] + widths * (0.5 + shifts)
-        return self.column.from_unit(expit(centres).ravel()).reshape(centres.shape), self._masses
+        values = self.column.decode(self.column.from_unit(expit(centres).ravel()))
+        return values.reshape(centres.shape), self._masses
 
     def mean(self) -> Floats:
         """Of an angle, the circular mean."""
-        return self.column.kind.mean(*self.atoms())
+        return self.column.kind.mean(*self.lumps())

@@ -12,9 +12,11 @@ _PEAK_SLICES = 50
 
 
 def quantiles(law: Laws, shares: Floats) -> Floats:
-    """At 0 and 1, the bounds."""
-    values = law.quantile(shares[None])[0]
-    return np.select([shares <= 0, shares >= 1], [law.column.low, law.column.high], values)
+    """As they would be recorded. At 0 and 1, the bounds."""
+    values, column = law.quantile(shares[None])[0], law.column
+    if column.categories:
+        return np.full(len(shares), np.nan)
+    return column.decode(np.select([shares <= 0, shares >= 1], [column.low, column.high], values))
 
 
 def shortest(law: Laws, mass: float) -> tuple[float, float]:
@@ -36,7 +38,7 @@ def limits(law: Laws, mass: float) -> tuple[float | None, float | None]:
     It is piled if its density there, relative to its peak, is higher than a normal density's at
     these limits. Otherwise the noise in a level density would decide where its limits fall.
     """
-    if law.column.periodic:
+    if law.column.periodic or law.column.coding:
         return shortest(law, mass)
     peak = 1 / _PEAK_SLICES / np.diff(quantiles(law, np.linspace(0, 1, _PEAK_SLICES + 1))).min()
     marks = quantiles(law, np.array([0, _EDGE_MASS, 1 - _EDGE_MASS, 1, 1 - mass, mass]))
@@ -55,4 +57,4 @@ def median(law: Laws) -> float:
     column, start = law.column, 0.0
     if column.periodic:
         start = law.cdf(column.kind.wrap(law.mean()[None] + (column.high - column.low) / 2)).item()
-    return law.quantile(np.array([[(start + 0.5) % 1]])).item()
+    return quantiles(law, np.array([(start + 0.5) % 1])).item()

@@ -21,13 +21,13 @@ def _blocks(step: Step, earlier: Floats) -> Iterator[tuple[slice, Laws, int]]:
         yield own, step.laws(block), block.shape[1]
 
 
-def predict(steps: Steps, axis: int, others: Floats, shares: Floats) -> Floats:
-    """(1 + shares, count): the mean and the quantiles, at points of the other kept axes."""
-    step = steps.of(axis, [other for other in steps.view.kept if other != axis])
+def predict(step: Step, others: Floats, shares: Floats) -> Floats:
+    """(1 + shares, count): the mean and the quantiles as recorded, at points of the earlier axes."""
     result = np.empty((1 + len(shares), others.shape[1]))
     for own, laws, count in _blocks(step, others):
         result[0, own] = laws.mean()
-        result[1:, own] = laws.quantile(np.tile(shares, (count, 1)), _PREDICTION_TOLERANCE).T
+        latent = laws.quantile(np.tile(shares, (count, 1)), _PREDICTION_TOLERANCE)
+        result[1:, own] = laws.column.decode(latent).T
     return result
 
 

@@ -93,6 +93,8 @@ class Steps:
     def _parts(self, view: View) -> list[tilts.Part]:
         if not view.hidden:
             return tilts.own_grids(view)
+        if view.within:
+            return [tilts.marginal_ratio(view)]
         if self._eliminates:
             return [*tilts.own_grids(view), *tilts.eliminated(view, self._likely)]
         if len(view.kept) == 1:
@@ -104,6 +106,8 @@ class Steps:
     def _cells(self, view: View) -> tuple[int, int]:
         """Of the first table and of the last: enough to follow the tilt. The base needs none."""
         knots = 2 ** view.finest[view.kept[-1]]
+        if view.within:  # each node is dear, and its integral is not that precise
+            return max(_MOST_CELLS // 2, knots), max(_MOST_CELLS * (4 if len(view.kept) == 1 else 1), 2 * knots)
         if len(view.kept) == 1:
             return max(_LONE_CELLS // 8, 2 * knots), max(_LONE_CELLS, 2 * knots)
         if not self._eliminates:
@@ -123,6 +127,8 @@ class Steps:
     def order(self) -> list[int]:
         """Of the kept axes, such that as little as possible must be integrated out at each step."""
         view = self.view
+        if view.within:
+            return list(view.kept)
         if not self._eliminates:
             return sorted(view.kept, key=lambda axis: -max(self._effects[axis], _FAINT))
         scopes = [tuple(active_axes(level)) for level in view.model.grids.levels]

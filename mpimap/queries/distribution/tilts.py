@@ -16,7 +16,7 @@ from mpimap.arrays import Floats
 from mpimap.grids.basis import CUBICS
 from mpimap.grids.levels import Level, active_axes, on_axes
 from mpimap.grids.scattered import Grids
-from mpimap.measures.columns import inside
+from mpimap.measures.columns import Column, inside
 from mpimap.queries.integration.importance import Importance
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.integration.thin import ThinIntegral, at_points
@@ -78,15 +78,15 @@ def eliminated(view: View, likely: Floats) -> Iterator[Part]:
 
 
 def marginal_ratio(view: View) -> Part:
-    """The whole tilt of a column that has none before it: its marginal over the base's."""
-    (axis,), (column,), integrals = view.kept, view.columns, Integrals(view)
-    base = view.model.base.select([*view.given, axis])
+    """The whole tilt of the last kept axis: the kept axes' marginal over the base's."""
+    integrals, base = Integrals(view), view.model.base.select([*view.given, *view.kept])
 
     def at(unit: Floats) -> Floats:
-        points = column.from_unit(unit[axis].clip(1e-12, 1 - 1e-12))[None]
+        rows = unit[list(view.kept)].clip(1e-12, 1 - 1e-12)
+        points = np.array(list(map(Column.from_unit, view.columns, rows)))
         return integrals.log_integral(points) - base.logpdf(view.known(points))
 
-    return Part([axis], at)
+    return Part(view.kept, at)
 
 
 def fitted(view: View, importance: Importance) -> Part:

@@ -48,7 +48,7 @@ class Importance:
         logs = self.draw(np.random.default_rng(0).random((len(self.view.free) + 1, 2**12)))[1]
         return float(log_mean_exp(2 * logs) - 2 * log_mean_exp(logs))
 
-    def _log_ratio(self, ordered: Floats) -> Floats:
+    def log_ratio(self, ordered: Floats) -> Floats:
         """log(f / source) at points whose rows are the given axes, then the free ones."""
         model, points = self.view.model, ordered[np.argsort(self._order)]
         if self.source is model.base:
@@ -60,12 +60,12 @@ class Importance:
         return logs
 
     def log_weights(self, free_points: Floats) -> Floats:
-        return self._log_ratio(self.view.known(free_points)) + self._slice.log_mass
+        return self.log_ratio(self.view.known(free_points)) + self._slice.log_mass
 
     def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
         """Points of the free axes, and log weights. The arguments are those of `Slice.draw`."""
         points, logs = self._slice.draw(uniforms, evenness)
-        return points, logs + self._log_ratio(self.view.known(points))
+        return points, logs + self.log_ratio(self.view.known(points))
 
     def _hidden_draws(
         self, points: Floats, count: int, shifts: Floats
@@ -89,7 +89,7 @@ class Importance:
         """
         result = np.empty(points.shape[1])
         for own, draws, logs in self._hidden_draws(points, count, shifts):
-            result[own] = log_mean_exp(logs + self._log_ratio(draws).reshape(logs.shape))
+            result[own] = log_mean_exp(logs + self.log_ratio(draws).reshape(logs.shape))
         return result
 
     def hidden_gradient(self, points: Floats, count: int, shifts: Floats) -> Floats:
@@ -101,7 +101,7 @@ class Importance:
         result = self._ordered.select(range(lead)).gradient(view.known(points))
         for own, draws, logs in self._hidden_draws(points, count, shifts):
             joint = joint_gradient(view.model, draws[np.argsort(self._order)])[self._order]
-            weights = softmax(logs + self._log_ratio(draws).reshape(logs.shape), 1)
+            weights = softmax(logs + self.log_ratio(draws).reshape(logs.shape), 1)
             terms = (
                 joint * weights.ravel() - self._ordered.gradient(draws) * softmax(logs, 1).ravel()
             )
@@ -127,7 +127,7 @@ class BoxImportance(Importance):
             with np.errstate(divide="ignore"):
                 log_slopes += np.log(widths * _STRETCH_CELLS)
         points, logs = self._in_box.draw(stretched)
-        return points, logs + log_slopes + self._log_ratio(self.view.known(points)), stretched
+        return points, logs + log_slopes + self.log_ratio(self.view.known(points)), stretched
 
     def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
         return self._traced(uniforms)[:2]

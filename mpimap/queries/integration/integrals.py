@@ -1,5 +1,7 @@
 """The integrals of a view, each by the best means that its model allows, and each made once."""
 
+from collections.abc import Sequence
+from mpimap.queries.integration.cells import CellIntegral
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +16,7 @@ from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.marginal import Integral, Pointwise, sampled_integral
 from mpimap.queries.integration.peaks import PeakImportance
 from mpimap.queries.integration.replicates import Estimate
-from mpimap.queries.integration.sampler import Proposal, Sampler
+from mpimap.queries.integration.sampler import Confined, Proposal, Sampler
 from mpimap.queries.integration.tensor import Envelope, TensorIntegral, node_total
 from mpimap.queries.integration.thin import ThinDraws, ThinIntegral
 from mpimap.queries.view import Box, View
@@ -56,6 +58,8 @@ class Integrals:
 
     @cached_property
     def proposal(self) -> Proposal:
+        if self.view.within:
+            return Confined(self.view, self.proposal_in({}))
         if self._by_cells(self.view.free):
             return Envelope(self.view)
         return ThinDraws(self.view, {}) if self.thin else self.importance
@@ -66,8 +70,9 @@ class Integrals:
         plain = self.proposal
         return PeakImportance.where_needed(plain) if isinstance(plain, Importance) else plain
 
-    def proposal_in(self, box: Box) -> Proposal:
+    def proposal_in(self, box: Box) -> BoxImportance | ThinDraws:
         """Its draws lie in the box, and their first axes are the box's."""
+        box = {**box, **self.view.within}
         if self.thin:
             return ThinDraws(self.view.keeping(list(box)), box)
         return BoxImportance(self.view, self.importance.source, box)
@@ -81,7 +86,7 @@ class Integrals:
 
     def log_mass(self, box: Box, goal: float) -> Estimate:
         """The joint model's integral over a box on the free axes, at the given values."""
-        view, nowhere = self.view, np.empty((0, 1))
+        view, nowhere, box = self.view, np.empty((0, 1)), {**box, **self.view.within}
         if exact := self._exact(view.free):
             integral = exact(view.keeping([]), box, nowhere, 1e-6)
             return Estimate(float(integral(nowhere)[0]), integral.error)
@@ -93,7 +98,7 @@ class Integrals:
 
     @cached_property
     def log_normaliser(self) -> Estimate:
-        if self.view.given:
+        if self.view.given or self.view.within:
             return self.log_mass({}, MASS_GOAL / 2)
         return Estimate(0.0, self.view.model.normaliser_error)
 
@@ -104,11 +109,21 @@ class Integrals:
         count = min(count, int(np.count_nonzero(logs > -np.inf)))
         return points[:, np.argsort(logs + rng.gumbel(size=len(logs)))[-count:]]
 
+    def over_cells(self, axes: Sequence[int]) -> CellIntegral:
+        """Where each kept point has cells on these hidden axes."""
+        view = self.view
+        wide = View(view.model, (*view.kept, *axes, *view.within), view.given)
+        latent = Integrals(wide if self.thin else wide.keeping(wide.free))
+        return CellIntegral(view, self.importance.source, axes, latent)
+
     @cached_property
     def _marginal(self) -> tuple[Integral, float]:
         view = self.view
         if not view.hidden:
             return lambda points: view.model.logpdf(view.joined(points).T), 0.0
+        if view.within:
+            cells = self.over_cells([])
+            return lambda points: cells(points, points[:0], points[:0]), cells.goal
         trial = self.likely_points(_TRIAL_POINTS, 32)[: len(view.kept)]
         if exact := self._exact(view.hidden):
             integral = exact(view, {}, trial[:, ::4], 1e-5)
@@ -145,6 +160,8 @@ class Integrals:
         points = points.compress(within, 1)
         if not view.hidden:
             result[:, within] = joint_gradient(view.model, view.joined(points))[list(view.kept)]
+        elif view.within:
+            result[:, within] = self.over_cells([]).gradient(points, points[:0], points[:0])
         elif isinstance(integral := self._marginal[0], Pointwise):
             result[:, within] = integral.gradient(points)
         else:

@@ -1,14 +1,37 @@
 """Sampling by rejection, made exact where the weights rise above the ceiling."""
 
+from mpimap.queries.view import View
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import ConvergenceError
-from mpimap.queries.integration.importance import Importance
+from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.tensor import Envelope
 from mpimap.queries.integration.thin import ThinDraws
 
-Proposal = Importance | Envelope | ThinDraws
+class Confined:
+    """Draws of a view's free axes, where some hidden ones lie within cells."""
+
+    ceiling = np.inf
+
+    def __init__(self, view: View, boxed: BoxImportance | ThinDraws) -> None:
+        self.view, self._boxed = view, boxed
+        self._back = [self._boxed.view.free.index(axis) for axis in view.free]
+
+    def draw(self, uniforms: Floats, evenness: float = 0) -> tuple[Floats, Floats]:
+        points, logs = self._boxed.draw(uniforms)
+        return points[self._back], logs
+
+    def log_weights(self, free_points: Floats) -> Floats:
+        """A draw's weight depends on more than its point. This is above any, within the cells."""
+        logs = np.full(free_points.shape[1], 1e300)
+        for axis, (low, high) in self.view.within.items():
+            along = free_points[self.view.free.index(axis)]
+            logs[(along < low) | (along > high)] = -np.inf
+        return logs
+
+
+Proposal = Importance | Envelope | ThinDraws | Confined
 
 _BLOCK = 2**14
 _EXCESS = np.array([1e-3, 1e-2])  # the mass above the ceiling: as a rule, and to accept half

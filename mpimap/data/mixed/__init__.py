@@ -1,0 +1,1 @@
+"""Columns as they are recorded: whole numbers, categories, point masses and empty cells."""

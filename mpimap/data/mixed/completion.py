@@ -1,0 +1,101 @@
+"""From rows as they were recorded to points of the latent columns, which the fit then sees."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
+
+from mpimap.arrays import Floats, Ints
+from mpimap.data.domain import Domain
+from mpimap.data.hashes import hashed_uniforms
+from mpimap.data.mixed.atoms import atom_coding
+from mpimap.data.mixed.census import Counts
+from mpimap.data.mixed.kinds import Kinds, levels_of
+from mpimap.data.mixed.ordering import category_orders
+from mpimap.measures.codings import Coding, cells_of
+from mpimap.measures.folds import Folded
+from mpimap.measures.margins import Margin
+from mpimap.measures.student.censored import Filler, learn_filler
+
+_STREAM = 2**42
+_ORDERING_ROWS = 2**16
+
+
+@dataclass(frozen=True)
+class Completion:
+    recorded: Domain
+    latent: Domain
+    codings: dict[int, Coding]
+    shares: dict[int, Floats]  # of the rows, below each of a coding's edges
+    filler: Filler
+
+    def __call__(self, points: Floats, keys: Ints, seed: int) -> Floats:
+        """Each point is drawn within its cells, by a hash of its key."""
+        low, high = _cells(points, self.latent, self.codings)
+        own, first = np.flatnonzero((low < high).any(0)), _STREAM * (1 + seed % 2**20)
+        uniforms = [hashed_uniforms(keys[own], first + k) for k in range(self.filler.uniforms)]
+        low[:, own] = self.filler(low[:, own], high[:, own], np.transpose(uniforms))
+        return low
+
+
+def _cells(points: Floats, latent: Domain, codings: dict[int, Coding]) -> tuple[Floats, Floats]:
+    low, high = np.empty((2, *points.shape))
+    for axis, (kind, values) in enumerate(zip(latent.kinds, points, strict=True)):
+        if coding := codings.get(axis):  # a row outside the sample may lie past an end's atom
+            values = values.clip(*coding.bounds)
+        low[axis], high[axis], _ = cells_of(coding, kind, values)
+    return low, high
+
+
+def _orders(rows: Folded, kinds: Kinds, seed: int) -> dict[int, Ints]:
+    points, codes = rows.points[:, :_ORDERING_ROWS], {}
+    for axis, (kind, counts) in kinds.discrete.items():
+        if kind == "category":
+            own = np.where(np.isnan(points[axis]), -1, np.searchsorted(counts.values, points[axis]))
+            codes[axis] = own, len(counts.values)
+    if not codes:
+        return {}
+    ranks = rankdata(points, axis=1, nan_policy="omit") - 0.5
+    scores = np.nan_to_num(ndtri(ranks / np.isfinite(points).sum(1, keepdims=True)))
+    return category_orders(scores, codes, rows.weights[:_ORDERING_ROWS] / rows.redundancy, seed)
+
+
+def _shares_below(coding: Coding, latent: Floats, weights: Floats) -> Floats:
+    sums = np.bincount(np.searchsorted(coding.edges, latent), weights, len(coding.edges) + 1)
+    return np.cumsum(sums)[:-1] / weights.sum()
+
+
+def complete(
+    rows: Folded, kinds: Kinds, domain: Domain, worth: float, seed: int
+) -> tuple[Completion, Floats]:
+    """The completion, and these rows' latent points. All rows are `worth` so many."""
+    rng, orders = np.random.default_rng([seed, 13]), _orders(rows, kinds, seed)
+    codings: dict[int, Coding] = {}
+    shares, margins, low, high = {}, [], domain.low.copy(), domain.high.copy()
+    for axis, column in enumerate(rows.points):
+        known = ~np.isnan(column)
+        guess, weights, uniforms = column[known], rows.weights[known], rng.random(known.sum())
+        if axis in kinds.discrete:
+            codings[axis], shares[axis] = levels_of(axis, *kinds.discrete[axis], orders.get(axis), domain, worth)
+            start, stop = map(ndtr, codings[axis].cells(guess)[:2])
+            guess = ndtri((start + uniforms * (stop - start)).clip(1e-15, 1 - 1e-15))
+        elif axis in kinds.atoms:
+            codings[axis], guess = atom_coding(kinds.atoms[axis], guess, weights, (low[axis], high[axis]), uniforms)
+        if axis in codings:
+            low[axis], high[axis] = (kind := codings[axis].latent_kind).low, kind.high
+        size = rows.size * weights.sum() / rows.weights.sum()
+        margins.append(Margin(guess, weights, max(size, 5), low[axis], high[axis], domain.periodic[axis]))
+    latent = replace(domain, low=low, high=high)
+    filler = learn_filler(rows, margins, *_cells(rows.points, latent, codings), seed)
+    completion = Completion(domain, latent, codings, shares, filler)
+    points = completion(rows.points, np.arange(len(rows.weights)), seed)
+    for axis, coding in codings.items():
+        # The rows with an empty cell may differ from the others, so their draws count too.
+        empty = np.isnan(rows.points[axis])
+        if axis in kinds.atoms:
+            shares[axis] = _shares_below(coding, points[axis], rows.weights)
+        elif empty.any():
+            drawn = _shares_below(coding, points[axis, empty], rows.weights[empty])
+            shares[axis] += (drawn - shares[axis]) * rows.weights[empty].sum() / rows.weights.sum()
+    return completion, points

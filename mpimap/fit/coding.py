@@ -1,0 +1,31 @@
+"""From a model of the latent columns to one of the columns as they were recorded."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpimap.backends.pool import Pool
+from mpimap.data.mixed.completion import Completion
+from mpimap.measures.columns import Column
+from mpimap.model.model import Model
+from mpimap.queries.distribution.steps import Steps
+from mpimap.queries.integration.integrals import Integrals
+from mpimap.queries.view import View
+
+
+def with_codings(model: Model, completion: Completion, pool: Pool) -> Model:
+    """Each edge goes to the model's own quantile, so that each cell holds its share. Collective."""
+    columns = list(model.base.columns)
+    steps = Steps(Integrals(View(model, tuple(range(len(columns))))))
+
+    def coded(axis: int, team: Pool) -> Column:
+        quantiles = steps.of(axis).lone.quantile(completion.shares[axis][None, 1:-1])[0]
+        # Far out in a tail, neighbouring quantiles may agree to the last digit.
+        apart = 1e-12 * np.abs(quantiles).max() * np.arange(len(quantiles))
+        edges = np.maximum.accumulate(quantiles) + apart
+        return replace(columns[axis], coding=completion.codings[axis].with_edges(edges))
+
+    for axis, column in zip(completion.codings, pool.map(coded, list(completion.codings)), strict=True):
+        columns[axis] = column
+    guide = model.guide and model.guide.with_columns(tuple(columns))
+    return replace(model, base=model.base.with_columns(tuple(columns)), guide=guide)
