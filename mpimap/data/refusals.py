@@ -1,10 +1,10 @@
 """Tables that have no density, or too few rows to show one."""
 
-from collections.abc import Sequence
-from mpimap.data.domain import Domain
+
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.data.domain import Domain
 from mpimap.data.survey import Survey
 from mpimap.errors import InputError
 from mpimap.measures.folds import FEWEST_ROWS
@@ -24,7 +24,7 @@ def refuse_constant(found: Survey, domain: Domain, label: str) -> None:
             )
 
 
-def refuse_collinear(points: Floats, names: Sequence[str], label: str) -> None:
+def refuse_collinear(points: Floats, names: list[str], label: str) -> None:
     """Among continuous columns. Rows with empty cells are passed over."""
     points = points.compress(np.isfinite(points).all(0), 1)
     d, count = points.shape
@@ -62,5 +62,3 @@ def refuse_few(count: int, worth: float, found: Survey, label: str) -> None:
     if worth < 2.5:
         cause = "with these weights" if np.ptp(found.weights) else "with so many repeats"
         raise InputError(f"{label} has too few rows: {cause}, {shape} are worth {worth:.1f}")
-
-

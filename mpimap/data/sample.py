@@ -1,8 +1,5 @@
 """The rows on which a fit makes its choices: merged, spread over their steps, and put in folds."""
 
-from mpimap.data.mixed.completion import Completion, complete
-from mpimap.data.mixed.kinds import Census, Kinds, find_kinds
-from mpimap.data.refusals import refuse_collinear, refuse_constant, refuse_few
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +8,13 @@ from mpimap.arrays import Flags, Floats, Ints, kish
 from mpimap.data.domain import Batch, Domain
 from mpimap.data.folding import ByHash, ByStretch, dealt
 from mpimap.data.hashes import value_keys
+from mpimap.data.mixed.completion import Completion, complete
+from mpimap.data.mixed.kinds import Census, Kinds, find_kinds
 from mpimap.data.order import Order, judge
+from mpimap.data.refusals import refuse_collinear, refuse_constant, refuse_few
 from mpimap.data.repeats import Distinct, agree_by_chance, draws_of, point_masses
 from mpimap.data.survey import Survey
 from mpimap.data.ties import Steps, find_steps, spread, with_heaps
-from mpimap.errors import InputError
 from mpimap.measures.folds import FEWEST_ROWS, Folded
 
 
@@ -39,7 +38,9 @@ class Sample(Folded):
 
         A sample that holds all rows deals them out more evenly instead: use its own `folds`.
         """
-        return self.rule.of(_comparable(batch.points) if batch.has_empty else batch.points, batch.positions)
+        return self.rule.of(
+            _comparable(batch.points) if batch.has_empty else batch.points, batch.positions
+        )
 
     def spread(self, batch: Batch, seed: int) -> Floats:
         """The batch's points, spread over their steps and cells as the sample's are."""
@@ -57,14 +58,20 @@ def _steps(values: Floats, weights: Floats, atoms: Floats | None = None) -> Step
     return find_steps(values, weights) if plain.all() else find_steps(values[plain], weights[plain])
 
 
-def _final_steps(points: Floats, rows: Distinct, found: list[Steps | None], kinds: Kinds) -> list[Steps | None]:
+def _final_steps(
+    points: Floats, rows: Distinct, found: list[Steps | None], kinds: Kinds
+) -> list[Steps | None]:
     """With their heaps. Values that have cells are not spread."""
     steps: list[Steps | None] = []
     for axis, (values, step) in enumerate(zip(points, found, strict=True)):
         atoms = kinds.atoms.get(axis, values[:0])
         if len(atoms):
             step = _steps(rows.points[axis], rows.weights, atoms)
-        step = None if axis in kinds.discrete else with_heaps(step, values[~(np.isnan(values) | np.isin(values, atoms))])
+        step = (
+            None
+            if axis in kinds.discrete
+            else with_heaps(step, values[~(np.isnan(values) | np.isin(values, atoms))])
+        )
         steps.append(step and replace(step, fixed=tuple(atoms.tolist())))
     return steps
 

@@ -35,7 +35,11 @@ class Survey:
 
     def filled(self) -> "Survey":
         """With a column's median in each of its empty cells."""
-        return replace(self, points=_filled(self.points), head=_filled(self.head)) if self.empty[-1] else self
+        return (
+            replace(self, points=_filled(self.points), head=_filled(self.head))
+            if self.empty[-1]
+            else self
+        )
 
 
 def _filled(points: Floats) -> Floats:

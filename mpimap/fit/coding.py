@@ -25,7 +25,9 @@ def with_codings(model: Model, completion: Completion, pool: Pool) -> Model:
         edges = np.maximum.accumulate(quantiles) + apart
         return replace(columns[axis], coding=completion.codings[axis].with_edges(edges))
 
-    for axis, column in zip(completion.codings, pool.map(coded, list(completion.codings)), strict=True):
+    for axis, column in zip(
+        completion.codings, pool.map(coded, list(completion.codings)), strict=True
+    ):
         columns[axis] = column
     guide = model.guide and model.guide.with_columns(tuple(columns))
     return replace(model, base=model.base.with_columns(tuple(columns)), guide=guide)

@@ -1,6 +1,5 @@
 """A whole fit: plan, bin, solve, normalise and report."""
 
-from mpimap.fit.coding import with_codings
 from dataclasses import asdict, replace
 
 from mpimap import __version__
@@ -13,6 +12,7 @@ from mpimap.data.order import Order
 from mpimap.data.passes import Tally
 from mpimap.errors import ConvergenceError, InputError, SteepnessError
 from mpimap.fit.checkpoints import Loads, checkpointing
+from mpimap.fit.coding import with_codings
 from mpimap.fit.evidence import summarise
 from mpimap.fit.finish import finish, refuse_exploited
 from mpimap.fit.plan import Plan, make_plan
@@ -102,7 +102,9 @@ def _report(
         "version": __version__,
         "columns": list(plan.domain.names),
         "rows": tally.rows,
-        "empty_cells": {name: count for name, count in zip(plan.domain.names, empty, strict=False) if count},
+        "empty_cells": {
+            name: count for name, count in zip(plan.domain.names, empty, strict=False) if count
+        },
         "incomplete_rows": empty[-1],
         "effective_rows": worth,
         "order": "chain" if order.chain else "independent",

@@ -1,13 +1,13 @@
 """Everything that a fit decides before it bins the rows: the base, the grids and the prior."""
 
-from functools import partial
-from mpimap.data.mixed.census import census
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
 from mpimap.data.loads import AllRows, FoldLoads
+from mpimap.data.mixed.census import census
 from mpimap.data.sample import Sample, prepare
 from mpimap.data.survey import Survey, survey
 from mpimap.errors import InputError

@@ -54,7 +54,9 @@ class Levels:
 
     def _edge(self, places: Floats) -> Floats:
         inner = np.interp(places, self.knots, self.edges)
-        return np.select([places <= self.knots[0], places >= self.knots[-1]], [-np.inf, np.inf], inner)
+        return np.select(
+            [places <= self.knots[0], places >= self.knots[-1]], [-np.inf, np.inf], inner
+        )
 
     def _count_below(self, values: Floats, inclusive: bool) -> Floats:
         """Of a column that has an order."""
@@ -74,7 +76,9 @@ class Levels:
         """
         if self.table is None:
             places = (values - self.origin) / self.step
-            known = (places == np.rint(places)) & (self.knots[0] < places) & (places < self.knots[-1])
+            known = (
+                (places == np.rint(places)) & (self.knots[0] < places) & (places < self.knots[-1])
+            )
             # There is no end of such numbers, and together they must still score next to nothing.
             distances = np.abs(places - places.clip(*self.knots[[0, -1]]))
             logs = 2 * (self.log_unseen - np.log1p(distances))
@@ -85,12 +89,20 @@ class Levels:
             logs = np.full(len(values), self.log_unseen)
         logs[(values < self.bounds[0]) | (values > self.bounds[1])] = -np.inf
         low, high = self._edge(places - 0.5), self._edge(places + 0.5)
-        return np.where(known, low, -np.inf), np.where(known, high, np.inf), np.where(known, 0, logs)
+        return (
+            np.where(known, low, -np.inf),
+            np.where(known, high, np.inf),
+            np.where(known, 0, logs),
+        )
 
     def decode(self, latent: Floats) -> Floats:
         places = np.rint(np.interp(latent, self.edges, self.knots))
         places = places.clip(self.knots[0] + 0.5, self.knots[-1] - 0.5)
-        return self.origin + self.step * places if self.table is None else self.table[places.astype(int)]
+        return (
+            self.origin + self.step * places
+            if self.table is None
+            else self.table[places.astype(int)]
+        )
 
     def runs(self) -> tuple[Floats, Floats]:
         """The mean value between each knot and the next, and the edges of those runs."""
@@ -108,7 +120,12 @@ class Levels:
 
     def tree(self) -> Tree:
         names = json.dumps(self.categories) if self.categories else None
-        values = {"origin": self.origin, "step": self.step, "table": self.table, "categories": names}
+        values = {
+            "origin": self.origin,
+            "step": self.step,
+            "table": self.table,
+            "categories": names,
+        }
         return {"form": "levels", **_line_tree(self), **values, "log_unseen": self.log_unseen}
 
     @classmethod
@@ -148,7 +165,9 @@ class Atoms:
     @property
     def latent_kind(self) -> Continuous:
         low, high = self.bounds
-        return Continuous(self.edge(np.array(low), False).item(), self.edge(np.array(high), True).item())
+        return Continuous(
+            self.edge(np.array(low), False).item(), self.edge(np.array(high), True).item()
+        )
 
     def edge(self, values: Floats, above: bool) -> Floats:
         """Where the latent column passes each value, just `above` it or just below."""
@@ -215,4 +234,8 @@ def cells_of(
     empty = np.isnan(values)
     known = np.where(empty, 0, values)
     low, high, logs = coding.cells(known) if coding else (known, known, np.zeros(len(values)))
-    return np.where(empty, latent.low, low), np.where(empty, latent.high, high), np.where(empty, 0, logs)
+    return (
+        np.where(empty, latent.low, low),
+        np.where(empty, latent.high, high),
+        np.where(empty, 0, logs),
+    )

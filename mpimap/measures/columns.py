@@ -1,12 +1,12 @@
 """A column's support, and its map onto [0, 1]. Points are columns of a (dimension, count) array."""
 
-from mpimap.measures.codings import Category, Coding, coding_of_tree
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.measures.codings import Category, Coding, coding_of_tree
 from mpimap.measures.kinds import KINDS, Interval, Kind, Periodic, wrapped
 from mpimap.measures.warp import Warp
 from mpimap.trees import Tree, require

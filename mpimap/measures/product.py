@@ -98,7 +98,9 @@ def draw_between(
     for axis, (column, along) in enumerate(zip(columns, uniforms, strict=True)):
         if axis < len(low):
             start, stop = (column.to_unit(end[axis])[0].clip(0, 1) for end in (low, high))
-            points[axis] = column.from_unit(start + along * (stop - start)).clip(low[axis], high[axis])
+            points[axis] = column.from_unit(start + along * (stop - start)).clip(
+                low[axis], high[axis]
+            )
             masses *= stop - start
         else:
             points[axis] = column.from_unit(along)

@@ -1,10 +1,7 @@
 """What a caller passes to a density, checked and brought to one form."""
 
-from contextlib import suppress
-from mpimap.queries import labels
-from mpimap.measures.codings import cells_of
-from mpimap.measures.kinds import Interval
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 from numbers import Integral
 from typing import Any
@@ -13,7 +10,10 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.measures.columns import Column, as_points
+from mpimap.measures.codings import cells_of
+from mpimap.measures.columns import Column
+from mpimap.measures.kinds import Interval
+from mpimap.queries import labels
 from mpimap.queries.view import Box, View, inner_point
 
 _BLOCK_ROWS = 2**16
@@ -75,7 +75,11 @@ def places(names: Sequence[str], keys: Any) -> list[int]:
 
 def given_value(column: Column, value: Any) -> float:
     """In the latent column."""
-    number = labels.seen_numbers(column, [value])[0] if column.categories else _given_number(column, value)
+    number = (
+        labels.seen_numbers(column, [value])[0]
+        if column.categories
+        else _given_number(column, value)
+    )
     low, high, _ = cells_of(column.coding, column.kind, np.array([number]))
     if low == column.low and high == column.high:
         raise InputError(f"{column.name!r} = {number:g} is not a value that this column takes")
@@ -144,7 +148,9 @@ class Rows:
         if self._series is None and not self._labelled:
             return self._array[own]
         parts = [
-            labels.to_numbers(c, part[own]) if c.categories else numbers(part[own], f"column {c.name!r}")
+            labels.to_numbers(c, part[own])
+            if c.categories
+            else numbers(part[own], f"column {c.name!r}")
             for part, c in zip(self._series or self._array.T, self.columns, strict=True)
         ]
         return np.array(parts).T
@@ -195,7 +201,9 @@ def blocks_within(rows: Rows, gaps: bool) -> Iterator[tuple[slice, Floats]]:
     """Where in the whole, and the rows there, for queries that have no answer past a bound."""
     ends = accepted_ends(rows.columns)
     for own, block in rows.blocks():
-        checked = np.where(np.isnan(block), np.zeros(len(ends)).clip(*ends.T), block) if gaps else block
+        checked = (
+            np.where(np.isnan(block), np.zeros(len(ends)).clip(*ends.T), block) if gaps else block
+        )
         check_within(checked, own.start, [column.name for column in rows.columns], ends)
         yield own, block
 
@@ -222,7 +230,11 @@ def _side(values: Any, names: Sequence[str], what: str) -> list[Any]:
 
 
 def _several(values: Any) -> bool:
-    return isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+    return (
+        isinstance(values, Iterable)
+        and not isinstance(values, str)
+        and getattr(values, "ndim", 1) > 0
+    )
 
 
 def _limit(value: Any, what: str, open_end: float) -> Floats:
@@ -261,12 +273,14 @@ def _among(column: Column, lower: Any, upper: Any) -> list[Interval]:
             f"and {upper!r}; give a list of the levels"
         )
     # An edge between two chosen cells occurs twice, and drops out.
-    edges, counts = np.unique(cells_of(column.coding, column.kind, sides[0])[:2], return_counts=True)
+    edges, counts = np.unique(
+        cells_of(column.coding, column.kind, sides[0])[:2], return_counts=True
+    )
     return [(low, high) for low, high in edges[counts == 1].reshape(-1, 2).tolist()]
 
 
 def boxes(view: View, lower: Any, upper: Any) -> list[Box]:
-    """A box as disjoint latent ones that cross no seam. Axes that it does not limit are left out."""
+    """A box as disjoint latent ones that cross no seam, without the axes that it leaves open."""
     names, pieces = [column.name for column in view.columns], {}
     sides = _side(lower, names, "lower"), _side(upper, names, "upper")
     for axis, column, *ends in zip(view.kept, view.columns, *sides, strict=True):

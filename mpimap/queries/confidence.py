@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.errors import InputError
 from mpimap.measures.codings import cells_of
 from mpimap.model.evidence import Evidence
-from mpimap.queries import summaries
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.recorded import Recorded
 from mpimap.queries.uncertainty.bands import Uncertainty
@@ -28,7 +26,9 @@ class Limits:
     def _confined(self, boxes: Sequence[Box]) -> list[Box]:
         return [{**box, **self._view.within} for box in boxes]
 
-    def log_ratio(self, first: Sequence[Box], second: Sequence[Box], confidence: float) -> tuple[float, float, float]:
+    def log_ratio(
+        self, first: Sequence[Box], second: Sequence[Box], confidence: float
+    ) -> tuple[float, float, float]:
         return self._latent.log_ratio(self._confined(first), self._confined(second), confidence)
 
     def interval(self, boxes: Sequence[Box], confidence: float) -> tuple[float, float]:
@@ -43,7 +43,9 @@ class Limits:
         view, recorded = self._view, self._recorded
         if not (recorded.coded or view.within):
             return self._latent.band(rows, confidence)
-        cells = [cells_of(c.coding, c.kind, row)[:2] for c, row in zip(view.columns, rows.T, strict=True)]
+        cells = [
+            cells_of(c.coding, c.kind, row)[:2] for c, row in zip(view.columns, rows.T, strict=True)
+        ]
         low, high = np.transpose(cells, (1, 2, 0))
         limits = recorded.logpdf(rows)[None].repeat(2, 0)
         whole = (low < high).all(1) & (limits[0] > -np.inf)
@@ -52,7 +54,10 @@ class Limits:
                 box = dict(zip(view.kept, zip(low[row], high[row], strict=True), strict=True))
                 limits[:, row] = np.log(np.maximum(self.interval([box], confidence), 1e-300))
             else:  # a value that the rows never showed
-                limits[:, row] = -np.inf, np.log(min(-np.log((1 - confidence) / 2) / self._evidence.rows, 1))
+                limits[:, row] = (
+                    -np.inf,
+                    np.log(min(-np.log((1 - confidence) / 2) / self._evidence.rows, 1)),
+                )
         if len(own := np.flatnonzero(~whole & (limits[0] > -np.inf))):
             latent = np.nan_to_num(recorded.latent(rows[own]).T)
             limits[:, own] += self._latent.band(latent, confidence) - self._wide.logpdf(latent)

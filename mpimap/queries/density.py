@@ -1,10 +1,7 @@
 """A fitted density, and the questions that it answers."""
 
-from dataclasses import replace
-from mpimap.measures.codings import Category
-from mpimap.queries.confidence import Limits
-from mpimap.queries.recorded import Recorded
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -14,19 +11,21 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike
+from mpimap.measures.codings import Category
 from mpimap.measures.columns import Column, as_points, decoded
 from mpimap.model.evidence import Evidence
 from mpimap.model.model import Model
 from mpimap.model.record import Record
 from mpimap.model.report import Report
 from mpimap.queries import arguments, labels, summaries
+from mpimap.queries.confidence import Limits
 from mpimap.queries.distribution import limits, maps
 from mpimap.queries.distribution.laws import Laws
 from mpimap.queries.distribution.steps import Steps
 from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.integration.replicates import Estimate
 from mpimap.queries.integration.sketch import Sketch
-from mpimap.queries.mode import mode
+from mpimap.queries.recorded import Recorded
 from mpimap.queries.summary import Summary, facts_of
 from mpimap.queries.uncertainty import bands
 from mpimap.queries.view import View
@@ -119,7 +118,8 @@ class Density:
 
     def __repr__(self) -> str:
         given = ", ".join(
-            f"{name}={value:{'g' if isinstance(value, float) else ''}}" for name, value in self.given.items()
+            f"{name}={value:{'g' if isinstance(value, float) else ''}}"
+            for name, value in self.given.items()
         )
         facts = [
             f"{key}={value!r}" for key, value in self.report.items() if key in ("rows", "base")
@@ -231,7 +231,10 @@ class Density:
         for own, block in arguments.blocks_within(rows, gaps=False):
             latent = self._recorded.latent(block)[: len(self.columns)]
             for row, place in np.argwhere(np.isnan(latent.T)):
-                raise InputError(f"row {own.start + row}, column {self.columns[place]!r}: the density has no such value")
+                raise InputError(
+                    f"row {own.start + row}, column {self.columns[place]!r}: "
+                    "the density has no such value"
+                )
             result[own] = maps.mapped(self._steps, latent, to_cube=True).T
         return rows.shaped(result)
 
@@ -292,7 +295,10 @@ class Density:
     def levels(self, masses: Any = (0.68, 0.95), *, return_error: bool = False) -> Any:
         """The heights of the density above which these masses lie."""
         masses = arguments.shares(masses, "each mass")
-        return _answer(summaries.levels(self._integrals, masses, self._recorded.logpdf, self.error), return_error)
+        return _answer(
+            summaries.levels(self._integrals, masses, self._recorded.logpdf, self.error),
+            return_error,
+        )
 
     def mean(self, *, return_error: bool = False) -> Any:
         """Of a periodic column, the circular mean."""

@@ -1,6 +1,7 @@
 """The highest point of a density, by climbing from the highest of many draws."""
 
 from dataclasses import replace
+
 import numpy as np
 
 from mpimap.arrays import Flags, Floats
@@ -29,7 +30,10 @@ def mode(integrals: Integrals) -> Floats:
     columns = integrals.view.columns
     # Even draws reach a narrow peak that holds little of the mass.
     points = weighted_points(integrals, 2**11 if integrals.view.hidden else 2**14, 0.5)[0]
-    heights, ends = integrals.logpdf(points.T), accepted_ends([replace(c, coding=None) for c in columns]).T
+    heights, ends = (
+        integrals.logpdf(points.T),
+        accepted_ends([replace(c, coding=None) for c in columns]).T,
+    )
     low, centre, high = np.quantile(points, [0.16, 0.5, 0.84], axis=1)
     spreads = (high - low) / 2
     starts = (points.T - centre) / spreads

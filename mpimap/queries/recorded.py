@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mpimap.arrays import Floats, Ints
-from mpimap.measures.codings import Levels, cells_of
+from mpimap.measures.codings import cells_of
 from mpimap.measures.columns import Column, as_points, decoded, inside
 from mpimap.queries import summaries
 from mpimap.queries.distribution import maps
@@ -61,12 +61,16 @@ class Recorded:
         """Rows that lie outside the support are in none."""
         columns = [self._view.model.base.columns[axis] for axis in axes]
         pairs = zip(columns, as_points(columns, rows), strict=True)
-        low, high, logs = map(np.array, zip(*(cells_of(c.coding, c.kind, row) for c, row in pairs), strict=True))
+        low, high, logs = map(
+            np.array, zip(*(cells_of(c.coding, c.kind, row) for c, row in pairs), strict=True)
+        )
         ends = np.array([(column.low, column.high) for column in columns]).T[..., None]
         patterns = (low < high).astype(np.int8) + ((low == ends[0]) & (high == ends[1]))
         live = np.flatnonzero(inside(columns, low) & (logs.sum(0) > -np.inf))
         distinct, numbers = np.unique(patterns[:, live], axis=1, return_inverse=True)
-        members = np.split(live[np.argsort(numbers, kind="stable")], np.cumsum(np.bincount(numbers))[:-1])
+        members = np.split(
+            live[np.argsort(numbers, kind="stable")], np.cumsum(np.bincount(numbers))[:-1]
+        )
         for pattern, own in zip(distinct.T, members, strict=False):
             exact, cell = (tuple(np.compress(pattern == k, axes).tolist()) for k in (0, 1))
             limits = low[pattern == 1][:, own], high[pattern == 1][:, own]
@@ -107,14 +111,21 @@ class Recorded:
         for group in self._groups(rows, view.kept):
             if not group.axes:
                 continue
-            integrals, places = self._integrals(group.axes), [view.kept.index(k) for k in group.axes]
+            integrals, places = (
+                self._integrals(group.axes),
+                [view.kept.index(k) for k in group.axes],
+            )
             if group.cell_axes:
-                slopes = integrals.over_cells(group.cell_axes).gradient(group.points, group.low, group.high)
+                slopes = integrals.over_cells(group.cell_axes).gradient(
+                    group.points, group.low, group.high
+                )
             else:
                 slopes = integrals.gradient(group.points.T)
             for place, row in zip(places, slopes, strict=True):
                 column = view.columns[place]
-                result[place, group.rows] = row * np.exp(cells_of(column.coding, column.kind, rows[group.rows, place])[2])
+                result[place, group.rows] = row * np.exp(
+                    cells_of(column.coding, column.kind, rows[group.rows, place])[2]
+                )
         return result
 
     def latent(self, rows: Floats) -> Floats:
@@ -129,8 +140,12 @@ class Recorded:
             means = np.empty((len(places) - len(group.axes), len(group.rows)))
             if len(means):
                 integral = self._integrals(group.axes).over_cells(group.cell_axes)
-                for own, drawn, logs in integral.draws(group.points, group.low, group.high, _CENTRE_DRAWS):
-                    means[:, own] = np.vecdot(drawn[: len(means)].reshape(-1, *logs.shape), softmax(logs, 1))
+                for own, drawn, logs in integral.draws(
+                    group.points, group.low, group.high, _CENTRE_DRAWS
+                ):
+                    means[:, own] = np.vecdot(
+                        drawn[: len(means)].reshape(-1, *logs.shape), softmax(logs, 1)
+                    )
             result[np.ix_(places, group.rows)] = np.vstack([group.points, means])
         return result
 
@@ -142,19 +157,26 @@ class Recorded:
             if group.cell_axes or view.within:
                 result[:, group.rows] = self._predict_by_draws(column, axis, group, shares)
             else:
-                result[:, group.rows] = maps.predict(self._steps.of(axis, group.axes), group.points, shares)
+                result[:, group.rows] = maps.predict(
+                    self._steps.of(axis, group.axes), group.points, shares
+                )
         return result
 
     def _predict_by_draws(self, column: Column, axis: int, group: _Group, shares: Floats) -> Floats:
         result, count = np.empty((1 + len(shares), len(group.rows))), len(group.rows)
         integral = self._integrals(group.axes).over_cells([*group.cell_axes, axis])
-        low, high = np.vstack([group.low, [column.low] * count]), np.vstack([group.high, [column.high] * count])
+        low, high = (
+            np.vstack([group.low, [column.low] * count]),
+            np.vstack([group.high, [column.high] * count]),
+        )
         if column.periodic:  # an arc whose ends agree would be empty
             high[-1] -= 1e-9 * (column.high - column.low)
         for own, drawn, logs in integral.draws(group.points, low, high, _PREDICTION_DRAWS):
             values, weights = drawn[len(group.low)].reshape(logs.shape), softmax(logs, 1)
             result[0, own] = column.kind.mean(column.decode(values), weights)
-            result[1:, own] = column.decode(np.transpose([quantiles(*row, shares) for row in zip(values, weights, strict=True)]))
+            result[1:, own] = column.decode(
+                np.transpose([quantiles(*row, shares) for row in zip(values, weights, strict=True)])
+            )
         return result
 
     def mode(self) -> Floats:
@@ -164,7 +186,9 @@ class Recorded:
             return mode(self._whole)
         latent = summaries.weighted_points(self._whole, _MODE_DRAWS)[0]
         rows = decoded(view.columns, latent)
-        ends = [cells_of(c.coding, c.kind, row)[:2] for c, row in zip(view.columns, rows, strict=True)]
+        ends = [
+            cells_of(c.coding, c.kind, row)[:2] for c, row in zip(view.columns, rows, strict=True)
+        ]
         in_cell = np.array([low < high for low, high in ends])
         best = np.flatnonzero(in_cell.sum(0) == in_cell.sum(0).max())
         best = best[np.argsort(-self.logpdf(rows.T[best]))]
@@ -172,7 +196,11 @@ class Recorded:
         tops = latent[:, starts := best[np.sort(firsts)[:_MODE_CLIMBS]]]
         for top, fixed in zip(tops.T, in_cell.T[starts], strict=True):
             if not fixed.all():
-                known = view.known_values | dict(zip(np.compress(fixed, view.kept).tolist(), top[fixed], strict=True))
-                top[~fixed] = mode(Integrals(View.of(view.model, np.compress(~fixed, view.kept).tolist(), known)))
+                known = view.known_values | dict(
+                    zip(np.compress(fixed, view.kept).tolist(), top[fixed], strict=True)
+                )
+                top[~fixed] = mode(
+                    Integrals(View.of(view.model, np.compress(~fixed, view.kept).tolist(), known))
+                )
         tops = decoded(view.columns, tops).T
         return tops[np.argmax(self.logpdf(tops))]

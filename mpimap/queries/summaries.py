@@ -1,7 +1,7 @@
 """Probabilities, highest-density levels, moments and extents, with their standard errors."""
 
-from functools import partial
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,9 @@ def levels(
         integrals,
         2**9 if coded else 2**11 if view.hidden else 2**13,
         lambda logs, weights: quantiles(logs, weights, 1 - masses),
-        lambda points: logpdf(decoded(view.columns, points).T) if coded else log_heights(integrals, points),
+        lambda points: (
+            logpdf(decoded(view.columns, points).T) if coded else log_heights(integrals, points)
+        ),
     )
     return Estimate(np.exp(heights), np.exp(heights) * np.hypot(errors, error))
 

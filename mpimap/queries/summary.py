@@ -1,6 +1,5 @@
 """Each column's mean, spread and limits, and the tables that show them."""
 
-from mpimap.measures.codings import Category, Levels
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.halton import Halton
+from mpimap.measures.codings import Category, Levels
 from mpimap.measures.columns import Column, decoded
 from mpimap.model.model import Model
 from mpimap.queries.distribution import limits
@@ -108,7 +108,8 @@ def _aligned(rows: Sequence[Sequence[str]]) -> str:
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in rows
     )
 
 

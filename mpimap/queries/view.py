@@ -1,9 +1,9 @@
 """The part of a joint model that a density stands for."""
 
-from typing import Any
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +31,9 @@ def inner_point(low: Any, high: Any) -> Floats:
     """The middle of each cell, or a point just inside one that goes on for ever."""
     ends = np.nan_to_num([low, high], posinf=0, neginf=0)
     step = 1 + 1e-6 * np.abs(ends).sum(0)
-    return np.select([np.isinf(low), np.isinf(high)], [ends[1] - step, ends[0] + step], ends.mean(0))
+    return np.select(
+        [np.isinf(low), np.isinf(high)], [ends[1] - step, ends[0] + step], ends.mean(0)
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,9 @@ class Counts:
             )
 
 
-def census(source: Source, domain: Domain, pool: Pool, limits: Mapping[int, int]) -> dict[int, Counts]:
+def census(
+    source: Source, domain: Domain, pool: Pool, limits: Mapping[int, int]
+) -> dict[int, Counts]:
     """Of all rows, in the columns that have `limits` on their distinct values. Collective."""
     none = Counts(np.empty(0), np.empty((2, 0)))
 
@@ -58,4 +60,6 @@ def census(source: Source, domain: Domain, pool: Pool, limits: Mapping[int, int]
         return [sum(parts, none) for parts in zip(*shares, strict=True)]
 
     purpose = f"the values of columns {list(limits)}"
-    return dict(zip(limits, sweep(source, domain, purpose, [none] * len(limits), leg, pool)[1], strict=True))
+    return dict(
+        zip(limits, sweep(source, domain, purpose, [none] * len(limits), leg, pool)[1], strict=True)
+    )

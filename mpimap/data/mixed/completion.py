@@ -10,7 +10,6 @@ from mpimap.arrays import Floats, Ints
 from mpimap.data.domain import Domain
 from mpimap.data.hashes import hashed_uniforms
 from mpimap.data.mixed.atoms import atom_coding
-from mpimap.data.mixed.census import Counts
 from mpimap.data.mixed.kinds import Kinds, levels_of
 from mpimap.data.mixed.ordering import category_orders
 from mpimap.measures.codings import Coding, cells_of
@@ -77,15 +76,21 @@ def complete(
         known = ~np.isnan(column)
         guess, weights, uniforms = column[known], rows.weights[known], rng.random(known.sum())
         if axis in kinds.discrete:
-            codings[axis], shares[axis] = levels_of(axis, *kinds.discrete[axis], orders.get(axis), domain, worth)
+            codings[axis], shares[axis] = levels_of(
+                axis, *kinds.discrete[axis], orders.get(axis), domain, worth
+            )
             start, stop = map(ndtr, codings[axis].cells(guess)[:2])
             guess = ndtri((start + uniforms * (stop - start)).clip(1e-15, 1 - 1e-15))
         elif axis in kinds.atoms:
-            codings[axis], guess = atom_coding(kinds.atoms[axis], guess, weights, (low[axis], high[axis]), uniforms)
+            codings[axis], guess = atom_coding(
+                kinds.atoms[axis], guess, weights, (low[axis], high[axis]), uniforms
+            )
         if axis in codings:
             low[axis], high[axis] = (kind := codings[axis].latent_kind).low, kind.high
         size = rows.size * weights.sum() / rows.weights.sum()
-        margins.append(Margin(guess, weights, max(size, 5), low[axis], high[axis], domain.periodic[axis]))
+        margins.append(
+            Margin(guess, weights, max(size, 5), low[axis], high[axis], domain.periodic[axis])
+        )
     latent = replace(domain, low=low, high=high)
     filler = learn_filler(rows, margins, *_cells(rows.points, latent, codings), seed)
     completion = Completion(domain, latent, codings, shares, filler)

@@ -61,7 +61,9 @@ def find_kinds(
                 names[axis] = "continuous"
             elif len(found[0]):
                 atoms[axis] = found[0]
-    limits = {k: MAX_CATEGORIES if kind == "category" else MAX_INTEGERS for k, kind in names.items()}
+    limits = {
+        k: MAX_CATEGORIES if kind == "category" else MAX_INTEGERS for k, kind in names.items()
+    }
     counts = {axis: Counts.of(points[axis], weights) for axis in names}
     for axis, most in limits.items():
         counts[axis].refuse_past(most, domain.names[axis], label)
@@ -88,7 +90,9 @@ def levels_of(
         step, low = _step(values), max(low, 0.0) if values[0] >= 0 else low
         room = np.floor(np.array([values[0] - low, high - values[-1]]) / step)
         knots, below = shares.of_lattice(counts, worth, (values - values[0]) / step, room)
-        return Levels(knots, _edges(below), log_unseen, (low, high), float(values[0]), float(step)), below
+        return Levels(
+            knots, _edges(below), log_unseen, (low, high), float(values[0]), float(step)
+        ), below
     order = np.arange(len(values)) if order is None else order
     below, names = shares.of_levels(counts, worth, order), None
     if known := domain.categories.get(axis):
@@ -96,7 +100,9 @@ def levels_of(
     elif kind == "category":
         names = tuple((values.astype(np.int64) if _whole(values) else values).tolist())
     knots, (low, high) = np.arange(len(below)) - 0.5, (-np.inf, np.inf) if names else (low, high)
-    return Levels(knots, _edges(below), log_unseen, (low, high), table=values[order], categories=names), below
+    return Levels(
+        knots, _edges(below), log_unseen, (low, high), table=values[order], categories=names
+    ), below
 
 
 def _edges(below: Floats) -> Floats:

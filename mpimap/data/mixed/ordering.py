@@ -12,7 +12,9 @@ _ROUNDS = 4
 _RIDGE = 0.01
 
 
-def _effects(codes: Ints, count: int, others: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
+def _effects(
+    codes: Ints, count: int, others: Floats, weights: Floats, rng: np.random.Generator
+) -> Floats:
     """Each level's mean along the direction that best tells the levels apart.
 
     It is a draw from the posterior of a random effect. Rare levels that were sorted by their own

@@ -51,7 +51,9 @@ def _local_means(knots: Floats, masses: Floats, rows: Floats) -> Floats:
     starts, stops, reach = knots[:-1], knots[1:], np.ones(len(masses))
     for _ in range(int(3 * np.log2(knots[-1] - knots[0])) + 1):
         low, high = np.maximum(starts - reach, knots[0]), np.minimum(stops + reach, knots[-1])
-        reach[np.interp(high, knots, counted) - np.interp(low, knots, counted) < _WINDOW] *= 2 ** (1 / 3)
+        reach[np.interp(high, knots, counted) - np.interp(low, knots, counted) < _WINDOW] *= 2 ** (
+            1 / 3
+        )
     rates = (np.interp(high, knots, below) - np.interp(low, knots, below)) / (high - low)
     return np.maximum(rates * (stops - starts), 1e-100)
 
@@ -61,7 +63,7 @@ def _tail(places: Floats, shares: Floats, rows: Floats, room: float) -> tuple[Fl
     rows thin out. There are none if the column plainly ends there."""
     if room < 1 or rows[-1] >= _CLOSED or len(places) == 2:
         return np.empty(0), np.empty(0)
-    inward = min(np.searchsorted(np.cumsum(rows[::-1]), _WINDOW), len(places) - 1)
+    inward = min(int(np.searchsorted(np.cumsum(rows[::-1]), _WINDOW)), len(places) - 1)
     length = max(abs(places[-1] - places[-1 - inward]) / _WINDOW, 0.5)
     distances = np.unique(np.minimum(np.ceil(length * _TAIL), room))
     return distances, -np.diff(np.exp(-np.r_[0, distances] / length)) * shares[-1] / rows[-1] / 2

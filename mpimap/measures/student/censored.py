@@ -12,15 +12,15 @@ import numpy as np
 
 from mpimap.arrays import Flags, Floats
 from mpimap.backends.compiled import inner_kernel, kernel
-from mpimap.measures.folds import Folded, floored
+from mpimap.backends.pool import Pool
+from mpimap.measures.folds import Folded
 from mpimap.measures.margins import Margin
 from mpimap.measures.student.em import Rows, improve
 from mpimap.measures.student.kernels import cholesky
-from mpimap.measures.student.ladder import first, split, with_dof
+from mpimap.measures.student.ladder import first, split
 from mpimap.measures.student.mixture import Mixture
 from mpimap.measures.student.normal import QUANTILES, normal_quantile
 from mpimap.measures.warp import Warp
-from mpimap.backends.pool import Pool
 
 _SWEEPS = 1  # of Gibbs's sampler, after a first draw
 _NEGLIGIBLE = 1e-5  # of the best component's weight
@@ -94,7 +94,7 @@ def _fill(
                     rest -= roots[k, a, b] * white[k, b]
                 white[k, a] = rest / roots[k, a, a]
                 chances[k] -= 0.5 * white[k, a] ** 2
-        likeliest = np.argmax(chances)
+        likeliest = int(np.argmax(chances))
         peak, best = chances[likeliest], 0.0
         for turn in range(components):
             k = (likeliest + turn) % components
@@ -128,7 +128,10 @@ def _fill(
                     pull += precisions[k, axis, b] * (point[b] - means[k, b])
                 centre = point[axis] - pull * width**2
                 ends = (low[axis] - centre) / width, (high[axis] - centre) / width
-                point[axis] = centre + width * _normal_between(ends[0], ends[1], own[sweep * d + axis], table)[0]
+                point[axis] = (
+                    centre
+                    + width * _normal_between(ends[0], ends[1], own[sweep * d + axis], table)[0]
+                )
     return filled, logs
 
 
@@ -146,7 +149,12 @@ class _Cells:
         # Rows of one pattern come together, since each pattern needs its own factors.
         pattern = (self.low < self.high) + 1.0 * (np.minimum(-self.low, self.high) >= 1e11)
         order = np.argsort(pattern @ np.sqrt(np.arange(2.5, pattern.shape[1] + 2)), kind="stable")
-        parts = np.log(mixture.weights), mixture.means, mixture.scales, np.linalg.inv(mixture.scales)
+        parts = (
+            np.log(mixture.weights),
+            mixture.means,
+            mixture.scales,
+            np.linalg.inv(mixture.scales),
+        )
         points, logs = _fill(self.low[order], self.high[order], uniforms[order], *parts, QUANTILES)
         back = np.argsort(order)
         return points[back], logs[back]
@@ -171,7 +179,12 @@ class _Chart:
     def cells(self, low: Floats, high: Floats) -> _Cells:
         ends, unknown = [], (low < high)[self.circular]
         for side, far in ((low, -np.inf), (high, np.inf)):
-            images = np.array([warp(row.clip(-1e150, 1e150))[0] for warp, row in zip(self.warps, side, strict=True)])
+            images = np.array(
+                [
+                    warp(row.clip(-1e150, 1e150))[0]
+                    for warp, row in zip(self.warps, side, strict=True)
+                ]
+            )
             angles = images[self.circular]
             images[self.circular] = np.where(unknown, far, np.cos(angles))
             images = np.vstack([images, np.where(unknown, far, np.sin(angles))])
@@ -224,7 +237,9 @@ class _Learner:
             images = cells.filled(filler.mixture, self._uniforms(filler, len(batch)))[0]
             weights = rows.weights[batch] * (min(worth, len(batch)) / rows.weights[batch].sum())
             drawn = Rows(images.T.copy(), weights.astype(np.float32), _PULL * images.shape[1])
-            filler = replace(filler, mixture=improve(filler.mixture, drawn, 2, len(batch), 0, Pool()))
+            filler = replace(
+                filler, mixture=improve(filler.mixture, drawn, 2, len(batch), 0, Pool())
+            )
         return filler
 
     def start(self, margins: Sequence[Margin]) -> Filler:
@@ -232,22 +247,36 @@ class _Learner:
         everything, chart = self._rows.folds >= 0, _Chart.of(margins)
         flat = np.zeros(chart.dimension, bool)
         mixture = first(Rows(np.zeros((len(flat), 1)), np.ones(1), 0), flat)
-        filler = self.improved(Filler(chart, replace(mixture, dofs=np.full(1, _NORMAL))), everything, _STEPS)
+        filler = self.improved(
+            Filler(chart, replace(mixture, dofs=np.full(1, _NORMAL))), everything, _STEPS
+        )
         for _ in range(_ROUNDS - 1):
             own = slice(2**14)
-            low, high, few = self._low[:, own], self._high[:, own], self._rows.where(np.arange(len(everything)) < 2**14)
+            low, high, few = (
+                self._low[:, own],
+                self._high[:, own],
+                self._rows.where(np.arange(len(everything)) < 2**14),
+            )
             few = replace(few, points=filler(low, high, self._uniforms(filler, low.shape[1])))
             chart = _Chart.of([margin.of(few, axis) for axis, margin in enumerate(margins)])
             filler = self.improved(replace(filler, chart=chart), everything, _STEPS)
         return filler
 
     def _score(self, filler: Filler, held: Floats) -> float:
-        cells, rng = filler.chart.cells(self._low[:, held], self._high[:, held]), np.random.default_rng(0)
+        cells, rng = (
+            filler.chart.cells(self._low[:, held], self._high[:, held]),
+            np.random.default_rng(0),
+        )
         tries = _TRIES if (cells.low < cells.high).sum(1).max() > 1 else 1
-        logs = [cells.filled(filler.mixture, rng.random((len(held), filler.uniforms)))[1] for _ in range(tries)]
+        logs = [
+            cells.filled(filler.mixture, rng.random((len(held), filler.uniforms)))[1]
+            for _ in range(tries)
+        ]
         logs = np.logaddexp.reduce(logs)
         # Normal tails are too light to judge a stray row by.
-        return float(np.maximum(logs, np.median(logs) - 5 - cells.low.shape[1]) @ self._rows.weights[held])
+        return float(
+            np.maximum(logs, np.median(logs) - 5 - cells.low.shape[1]) @ self._rows.weights[held]
+        )
 
     def grown(self, filler: Filler) -> Filler:
         """Components are split while held-out rows gain, and then fitted to all rows."""
@@ -257,7 +286,9 @@ class _Learner:
         best, highest, stale = filler, self._score(filler, held), 0
         size = 1
         while stale < 2 and (size := math.ceil(size * _GROWTH)) <= most:
-            mixture = split(filler.mixture, min(size, 2 * len(filler.mixture.weights)), self._rng)[0]
+            mixture = split(filler.mixture, min(size, 2 * len(filler.mixture.weights)), self._rng)[
+                0
+            ]
             filler = self.improved(replace(filler, mixture=mixture), training, _STEPS)
             stale += 1
             if (score := self._score(filler, held)) > highest:
@@ -265,7 +296,9 @@ class _Learner:
         return self.improved(best, rows.folds >= 0, _STEPS)
 
 
-def learn_filler(rows: Folded, margins: Sequence[Margin], low: Floats, high: Floats, seed: int) -> Filler:
+def learn_filler(
+    rows: Folded, margins: Sequence[Margin], low: Floats, high: Floats, seed: int
+) -> Filler:
     """`margins` are those of a first guess at the latent values, which lie between the limits."""
     learner = _Learner(rows, low, high, seed)
     return learner.grown(learner.start(margins))

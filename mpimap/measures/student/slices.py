@@ -100,7 +100,10 @@ class BlendCells:
         masses[rows, terms] = self._in_cells(rows, terms, middles)[1] * shares[rows, terms]
         chances = (masses + 1e-300) ** (1 if len(low) == 1 else _DOUBT)
         chances /= chances.sum(1, keepdims=True)
-        self._edges, self._logs = np.cumsum(chances, 1), np.log(shares / chances) + log_total[:, None]
+        self._edges, self._logs = (
+            np.cumsum(chances, 1),
+            np.log(shares / chances) + log_total[:, None],
+        )
 
     def _in_cells(self, rows: Ints, terms: Ints, uniforms: Floats) -> tuple[Floats, Floats]:
         given, low, high = (own.take(rows, 1) for own in (self._given, self._low, self._high))

@@ -3,7 +3,6 @@
 No draw misses the box, so a far tail is integrated to the same relative accuracy as the bulk.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -60,7 +59,9 @@ def _chart_in_box(
     """The chosen components have the same degrees of freedom."""
     dof, conditionals = float(chart.mixture.dofs[chosen[0]]), chart.given(chosen, given)
     draws, masses = np.empty(uniforms.shape), np.ones(len(chosen))
-    for axis, (row, along, *ends) in enumerate(zip(draws, uniforms, *limits, strict=True), len(given)):
+    for axis, (row, along, *ends) in enumerate(
+        zip(draws, uniforms, *limits, strict=True), len(given)
+    ):
         images = (np.where(np.isfinite(end), chart.image(axis, end), end) for end in ends)
         low, high = map(conditionals.scores, images)
         scores, shares = _student_between(dof + axis, low, high, along)
@@ -74,7 +75,7 @@ def draw_in_box(
 ) -> tuple[Floats, Floats]:
     """Draws of the columns that follow the given ones, and weights whose mean is a term's mass.
 
-    `given`, `low` and `high` have a row for each of their axes, with one value or one for each draw.
+    `given`, `low` and `high` have a row for each axis, with one value or one for each draw.
     """
     draws, masses = np.empty(uniforms.shape), np.ones(len(terms))
     own, columns = np.flatnonzero(terms == 0), base.columns[len(given) :][: len(low)]

@@ -4,7 +4,6 @@ Along a line, the density is the base's times e^tilt. The base's distribution fu
 no mass is stepped over. Within a cell of the table, the tilt is taken as linear in that function.
 """
 
-from mpimap.measures.codings import Levels
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.special import expit, exprel, logit
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.compiled import kernel
+from mpimap.measures.codings import Levels
 from mpimap.measures.measure import Lines
 
 Tilt = Callable[[Floats, Ints], Floats]  # takes what `Lines` takes

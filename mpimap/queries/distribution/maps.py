@@ -22,7 +22,7 @@ def _blocks(step: Step, earlier: Floats) -> Iterator[tuple[slice, Laws, int]]:
 
 
 def predict(step: Step, others: Floats, shares: Floats) -> Floats:
-    """(1 + shares, count): the mean and the quantiles as recorded, at points of the earlier axes."""
+    """(1 + shares, count): the recorded mean and quantiles, at points of the earlier axes."""
     result = np.empty((1 + len(shares), others.shape[1]))
     for own, laws, count in _blocks(step, others):
         result[0, own] = laws.mean()

@@ -107,7 +107,9 @@ class Steps:
         """Of the first table and of the last: enough to follow the tilt. The base needs none."""
         knots = 2 ** view.finest[view.kept[-1]]
         if view.within:  # each node is dear, and its integral is not that precise
-            return max(_MOST_CELLS // 2, knots), max(_MOST_CELLS * (4 if len(view.kept) == 1 else 1), 2 * knots)
+            return max(_MOST_CELLS // 2, knots), max(
+                _MOST_CELLS * (4 if len(view.kept) == 1 else 1), 2 * knots
+            )
         if len(view.kept) == 1:
             return max(_LONE_CELLS // 8, 2 * knots), max(_LONE_CELLS, 2 * knots)
         if not self._eliminates:

@@ -1,7 +1,6 @@
 """Integrals over cells that differ from one point to the next."""
 
-from collections.abc import Callable, Iterator, Sequence
-
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +9,6 @@ from scipy.special import softmax
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.sobol import even_points
 from mpimap.measures.measure import CellSlices, Measure
-from mpimap.queries.integration.gradient import joint_gradient
 from mpimap.queries.integration.importance import BLOCK, Importance
 from mpimap.queries.integration.replicates import log_mean_exp
 from mpimap.queries.view import View
@@ -58,13 +56,13 @@ class CellIntegral:
         self._whole = None if latent.view.hidden else Importance(latent.view, source)
         self._shared = np.reshape(list(view.within.values()), (-1, 2)).T[..., None]
         self.goal = goal(len(view.kept) + len(axes))
-        # A small table of discrete columns has few distinct rows, and each can have many draws.
-        self._first = _COUNTS[0 if view.kept or len(axes) > 2 else -1]
 
     def _log_ratio(self, points: Floats) -> Floats:
         if self._whole:
             return self._whole.log_ratio(points)
-        return self._latent.log_integral(points[len(self._view.given) :]) - self._source.logpdf(points)
+        return self._latent.log_integral(points[len(self._view.given) :]) - self._source.logpdf(
+            points
+        )
 
     def _blocks(self, points: Floats, low: Floats, high: Floats) -> Iterator[_Block]:
         for start in range(0, points.shape[1], _ROWS):
@@ -91,13 +89,17 @@ class CellIntegral:
 
     def __call__(self, points: Floats, low: Floats, high: Floats) -> Floats:
         """The log integral. A point gets more draws if its own weights are uneven."""
-        result, counts = np.empty(points.shape[1]), np.full(points.shape[1], self._first)
+        result, counts = np.empty(points.shape[1]), np.full(points.shape[1], _COUNTS[0])
         for block in self._blocks(points, low, high):
-            for count in _COUNTS:
-                for rows, _, logs in self._draws(block, block.rows[counts[block.rows] == count], count):
+            for count in _COUNTS.tolist():
+                for rows, _, logs in self._draws(
+                    block, block.rows[counts[block.rows] == count], count
+                ):
                     result[rows] = log_mean_exp(logs)
                     scatter = np.exp(logs - np.maximum(result[rows, None], -1e300)).std(1)
                     wanted = (scatter / self.goal) ** (1 / _RATE)
+                    if not len(points):  # few rows can have much mass, and sums rest on those
+                        wanted = np.maximum(wanted, 2**15 * np.exp(result[rows]))
                     counts[rows] = _COUNTS[np.searchsorted(_COUNTS[:-1], wanted)]
         return result
 

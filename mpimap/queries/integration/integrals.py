@@ -1,7 +1,6 @@
 """The integrals of a view, each by the best means that its model allows, and each made once."""
 
 from collections.abc import Sequence
-from mpimap.queries.integration.cells import CellIntegral
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +10,7 @@ from mpimap.grids.basis import HATS
 from mpimap.measures.columns import as_points, inside
 from mpimap.measures.measure import UniformOnCube
 from mpimap.quadrature.choice import mesh_fits
+from mpimap.queries.integration.cells import CellIntegral
 from mpimap.queries.integration.gradient import joint_gradient, marginal_gradient
 from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.marginal import Integral, Pointwise, sampled_integral

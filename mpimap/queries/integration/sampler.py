@@ -1,6 +1,5 @@
 """Sampling by rejection, made exact where the weights rise above the ceiling."""
 
-from mpimap.queries.view import View
 import numpy as np
 
 from mpimap.arrays import Floats
@@ -8,6 +7,8 @@ from mpimap.errors import ConvergenceError
 from mpimap.queries.integration.importance import BoxImportance, Importance
 from mpimap.queries.integration.tensor import Envelope
 from mpimap.queries.integration.thin import ThinDraws
+from mpimap.queries.view import View
+
 
 class Confined:
     """Draws of a view's free axes, where some hidden ones lie within cells."""
