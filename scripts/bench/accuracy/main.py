@@ -3,6 +3,7 @@
 Times are CPU seconds on one thread, after a warm-up. Needs the `bench` extra.
 """
 
+from bench.accuracy.mixed import MIXED, OTHER_MIXED, bench_mixed
 import argparse
 import sys
 from collections.abc import Callable, Collection
@@ -47,6 +48,9 @@ def parse() -> argparse.Namespace:
     rows = add("rows", bench_rows, "the error against the number of rows", KNOWN, OTHER_KNOWN)
     large = add("large", bench_large, "time and memory on many rows or columns", LARGE)
     marginals = add("marginals", bench_marginals, "chains' marginals beside GetDist's", POSTERIORS)
+    mixed = add("mixed", bench_mixed, "tables with counts and categories", MIXED, OTHER_MIXED)
+    methods = ["mpimap", "mixtures", "kernel"]
+    mixed.add_argument("--methods", nargs="+", choices=methods, default=methods)
     renewal = add(
         "renew", renew, "store a peer's results", CASES | KNOWN, OTHER_CASES | OTHER_KNOWN
     )

@@ -21,7 +21,7 @@ def gaussian_mixture(train: Floats) -> Fitted:
     standard = (train - centre) / spread
     fitting, validation = np.split(standard, [4 * len(train) // 5])
     scores: list[float] = []
-    for size in MIXTURE_SIZES:
+    for size in (size for size in MIXTURE_SIZES if size <= len(fitting)):
         scores.append(GaussianMixture(size, random_state=0).fit(fitting).score(validation))
         if len(scores) - np.argmax(scores) > 3:
             break
