@@ -33,6 +33,8 @@ status=$?
 if ((status == 0)); then
     rm -f "$checkpoint"
 elif ((status == 75 && ${SLURM_RESTART_COUNT:-0} < most_restarts)) && [[ ! ${terminated:-} ]]; then
-    scontrol requeue "$SLURM_JOB_ID"
+    # One task of an array has the array's own number, which names all of its tasks.
+    own=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+    scontrol requeue "${own:-$SLURM_JOB_ID}"
 fi
 exit $status

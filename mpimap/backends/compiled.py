@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -10,23 +11,28 @@ import numpy as np
 from numba.core import event
 from numba.extending import intrinsic, overload
 
+from mpimap.backends.kernel_cache import KernelCache, note_source
+
 # Sums may be reordered and fused, but NaN and inf keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "nogil": True,
 }
+_THIS_FILE = Path(__file__).read_bytes()  # its options, exp and log are a part of every kernel
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder is writable, as on many compute nodes
-        return numba.njit(**_OPTIONS)(function)
+    note_source(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, as on many compute nodes
+        compiled._cache = KernelCache(function, _THIS_FILE)
+    return compiled
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A part of other kernels that allocates nothing, so its views need no reference counts."""
+    note_source(function)
     options: dict[str, Any] = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
     return numba.njit(**options)(function)
 

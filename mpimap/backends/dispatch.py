@@ -4,19 +4,28 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mpimap.backends.parcel import Parcel
+
 TASK, RESULT = 1, 2  # message tags
 
 
 class Dispatcher:
     """Runs on rank 0, between pieces of that rank's own work. Teams go by their leaders' ranks.
 
-    Each team starts on the task of its own number in `order`, without being told.
+    Each team starts on the task of its own number in `order`, without being told. `status` is an
+    MPI status to work in, and `block` the MPI type of a parcel's blocks.
     """
 
     def __init__(
-        self, comm: Any, order: Sequence[int], leaders: range, done: Callable[[int, Any], None]
+        self,
+        comm: Any,
+        status: Any,
+        block: Any,
+        order: Sequence[int],
+        leaders: range,
+        done: Callable[[int, Any], None],
     ) -> None:
-        self._comm, self._done = comm, done
+        self._comm, self._status, self._block, self._done = comm, status, block, done
         self._waiting = deque(order[len(leaders) :])
         self._plenty = 2 * len(leaders)
         self._held = dict.fromkeys(leaders[1 : len(order)], 1)
@@ -40,13 +49,13 @@ class Dispatcher:
         self._done(index, result)
 
     def serve(self) -> None:
-        while message := self._comm.improbe(tag=RESULT):
-            self._arriving.append(message.irecv())
-        for request in list(self._arriving):
-            arrived, contents = request.test()
-            if arrived:
-                self._arriving = [other for other in self._arriving if other is not request]
-                leader, index, result = contents
+        while message := self._comm.Improbe(tag=RESULT, status=self._status):
+            parcel = Parcel.empty(self._status.Get_count(self._block), self._block)
+            self._arriving.append((message.Irecv(parcel.message), parcel))
+        for request, parcel in list(self._arriving):
+            if request.Test():
+                self._arriving = [other for other in self._arriving if other[0] is not request]
+                leader, index, result = parcel.item()
                 self._held[leader] -= 1
                 self._top_up(leader)
                 self.record(index, result)

@@ -12,13 +12,15 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.dispatch import RESULT, TASK, Dispatcher
-from mpimap.backends.launcher import launched_as
+from mpimap.backends.launcher import launched_as, under_slurms_terminal
+from mpimap.backends.parcel import BLOCK_BYTES, Parcel
 from mpimap.backends.pool import Pool, Result, Task, dearest_first
 from mpimap.errors import ConvergenceError, InputError, Stopped
 
@@ -33,6 +35,11 @@ def _mpi() -> Any:
     return MPI
 
 
+@cache
+def _block() -> Any:
+    return _mpi().BYTE.Create_contiguous(BLOCK_BYTES).Commit()
+
+
 def own_communicator() -> Any:
     """This rank alone, or None if the program has not started MPI."""
     return _mpi().COMM_SELF if "mpi4py.MPI" in sys.modules and _mpi().Is_initialized() else None
@@ -40,9 +47,10 @@ def own_communicator() -> Any:
 
 def launched_pool() -> Pool:
     """All the processes that the launcher started. A single one does not load MPI."""
-    rank, tasks = launched_as()
-    if tasks == 1:
+    launch = launched_as()
+    if launch.alone:
         return Pool()
+    tasks = launch.tasks if launch.exact else "several"
     os.environ.setdefault("POLARS_MAX_THREADS", "1")  # or each rank would parse on every core
     try:
         world = _mpi().COMM_WORLD
@@ -56,8 +64,10 @@ def launched_pool() -> Pool:
             f"MPI library ({_mpi().get_vendor()[0]}). Use that library's own mpiexec, or "
             "srun --mpi=pmi2 for MPICH and srun --mpi=pmix for Open MPI"
         )
-    if rank:  # a failure here could make the launcher kill the first task before it explains
+    if launch.rank:  # a failure here could make the launcher kill the first task before it explains
         raise SystemExit(0)
+    if launch.tasks == 1 or under_slurms_terminal():  # no sign that other tasks were meant to join
+        return Pool()
     raise InputError(fault)
 
 
@@ -188,18 +198,19 @@ class MPIPool(Pool):
         return self._reduce(local, _mpi().MAX)
 
     def gather(self, local: Result) -> list[Result]:
-        own = np.frombuffer(pickle.dumps(local, pickle.HIGHEST_PROTOCOL), np.uint8)
-        counts = self.sum(np.where(np.arange(self.size) == self.rank, len(own), 0)).astype(int)
-        everything = np.empty(counts.sum(), np.uint8)
-        self._finish(self.comm.Iallgatherv(own, (everything, counts)), own, everything)
-        return [pickle.loads(part.data) for part in np.split(everything, np.cumsum(counts)[:-1])]
+        own = Parcel.of(local, _block())
+        counts = self.sum(np.where(np.arange(self.size) == self.rank, own.count, 0)).astype(int)
+        whole = Parcel.empty(counts.sum(), _block())
+        request = self.comm.Iallgatherv(own.message, (whole.blocks, counts, _block()))
+        self._finish(request, own, whole)
+        return whole.items(counts)
 
     def broadcast(self, item: Result) -> Result:
-        packed = bytearray(b"" if self.rank else pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
-        length = int(self.max(np.array([len(packed)]))[0])
-        packed = packed or bytearray(length)
-        self._finish(self.comm.Ibcast(packed), packed)
-        return pickle.loads(packed) if self.rank else item
+        parcel = Parcel.of(None if self.rank else item, _block())
+        count = int(self.max(np.array([parcel.count]))[0])
+        parcel = Parcel.empty(count, _block()) if self.rank else parcel
+        self._finish(self.comm.Ibcast(parcel.message), parcel)
+        return parcel.item() if self.rank else item
 
     def _team(self, group_size: int) -> Pool:
         if group_size == 1:
@@ -209,13 +220,13 @@ class MPIPool(Pool):
             self._teams[group_size] = MPIPool(self.comm.Split(self.rank // group_size), self)
         return self._teams[group_size]
 
-    def map(
+    def _map(
         self,
         work: Callable[[Task, Pool], Result],
         tasks: Sequence[Task],
-        costs: Sequence[float] | None = None,
-        group_size: int = 1,
-        done: Callable[[Task, Result], None] | None = None,
+        costs: Sequence[float] | None,
+        group_size: int,
+        done: Callable[[Task, Result], None] | None,
     ) -> list[Result]:
         def finished(index: int, result: Result) -> None:
             if done:
@@ -225,7 +236,11 @@ class MPIPool(Pool):
         own_team = self.rank // group_size
         index = order[own_team] if own_team < len(order) else None
         leaders = range(0, self.size, group_size)
-        master = None if self.rank else Dispatcher(self.comm, order, leaders, finished)
+        master = (
+            None
+            if self.rank
+            else Dispatcher(self.comm, _mpi().Status(), _block(), order, leaders, finished)
+        )
         self._dispatcher = master
         sent = []
         try:
@@ -237,13 +252,14 @@ class MPIPool(Pool):
                     master.serve()
                     index = master.take()
                 elif team.rank == 0:
-                    sent.append(self.comm.isend((self.rank, index, result), 0, RESULT))
+                    parcel = Parcel.of((self.rank, index, result), _block())
+                    sent.append((self.comm.Isend(parcel.message, 0, RESULT), parcel))
                     self.wait(lambda: self.comm.Iprobe(0, TASK), self.pulse)
                     index = self.comm.recv(source=0, tag=TASK)
                 index = team.broadcast(index)
             if master:
                 self.wait(lambda: len(master.results) == len(tasks), self.pulse)
-            self.wait(lambda: _mpi().Request.Testall(sent), self.pulse)
+            self.wait(lambda: _mpi().Request.Testall([request for request, _ in sent]), self.pulse)
         except BaseException:
             _abandoned.append((sent, master))
             raise

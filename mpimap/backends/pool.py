@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mpimap.arrays import Floats
+from mpimap.backends.history import History
 from mpimap.backends.signals import raise_if_signalled
 from mpimap.errors import ConvergenceError
 
@@ -21,6 +22,7 @@ class Pool:
     rank = 0
     size = 1
     comm: Any = None  # the MPI communicator, for PETSc
+    _history: History | None = None
 
     def share(self, count: int) -> slice:
         """This rank's run of `count` items. Not collective."""
@@ -55,6 +57,44 @@ class Pool:
 
         The team is a pool of the `group_size` ranks that share the task.
         """
+        if (history := self._history) is None:
+            return self._map(work, tasks, costs, group_size, done)
+        known = history.recall(f"{getattr(work, '__qualname__', '')} of {len(tasks)}")
+        rest = [number for number in range(len(tasks)) if number not in known]
+
+        def finished(number: int, result: Result) -> None:
+            if number not in known:
+                history.add(number, result)
+            if done:
+                done(tasks[number], result)
+
+        for number in known if self.rank == 0 else ():
+            finished(number, known[number])
+        with self.remembering(None):  # a lone rank is its own team, and a task may map again
+            shares = None if costs is None else [costs[number] for number in rest]
+            made = self._map(
+                lambda k, team: work(tasks[k], team), rest, shares, group_size, finished
+            )
+        results = known | dict(zip(rest, made, strict=True))
+        return [results[number] for number in range(len(tasks))]
+
+    @contextmanager
+    def remembering(self, history: History | None) -> Iterator[None]:
+        """Within the block, maps skip the tasks that `history` has, and add the others to it."""
+        outer, self._history = self._history, history
+        try:
+            yield
+        finally:
+            self._history = outer
+
+    def _map(
+        self,
+        work: Callable[[Task, "Pool"], Result],
+        tasks: Sequence[Task],
+        costs: Sequence[float] | None,
+        group_size: int,
+        done: Callable[[Task, Result], None] | None,
+    ) -> list[Result]:
         results = []
         for task in tasks:
             self.pulse()

@@ -9,6 +9,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from mpimap.arrays import Floats, Ints
+from mpimap.backends.launcher import launched_as
+from mpimap.backends.mpi import own_communicator
 from mpimap.backends.pool import Pool
 from mpimap.errors import ConvergenceError, InputError
 
@@ -89,10 +91,19 @@ class JacobiSolver:
 
 
 def resolve_solver(name: str) -> str:
-    installed = find_spec("petsc4py") is not None
+    """`auto` is PETSc if that works here, and need not start MPI behind the program's back."""
+    installed, started = find_spec("petsc4py") is not None, own_communicator() is not None
     if name == "petsc" and not installed:
         raise InputError("the solver petsc needs petsc4py, which is not installed")
-    return "petsc" if installed and name != "scipy" else "scipy"
+    if name == "scipy" or not installed or name == "auto" and not (started or launched_as().alone):
+        return "scipy"
+    try:
+        import mpimap.backends.petsc  # noqa: F401
+    except ImportError as error:
+        if name == "auto" and not started:  # ranks must not differ in their solvers
+            return "scipy"
+        raise InputError(f"PETSc cannot be used: {error}. The solver scipy needs none") from error
+    return "petsc"
 
 
 def make_solver(name: str, pattern: Pattern, team: Pool, mass_like: bool = False) -> Solver:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mpimap import __version__
 from mpimap.arrays import Floats
+from mpimap.backends.history import History, MapRecord
 from mpimap.backends.journal import Journal
 from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
@@ -26,7 +27,7 @@ from mpimap.settings import Settings
 from mpimap.solve.newton import Progress
 from mpimap.solve.problem import Component
 
-PAUSE_SECONDS = 5.0  # the least time between saves of components and steps
+PAUSE_SECONDS = 5.0  # the least time between saves of tasks, components and steps
 PAUSE_RATIO = 20.0  # and the least in units of one save, which bounds their share of the time
 _HARMLESS = ("solver", "group_size")  # settings on which the answer does not depend
 
@@ -42,6 +43,7 @@ class Loads:
 @dataclass
 class State(Identified):
     bookmarks: list[Bookmark] = field(default_factory=list)
+    maps: list[MapRecord] = field(default_factory=list)
     plan: Plan | None = None
     loads: Loads | None = None
     components: list[Component] = field(default_factory=list)
@@ -51,6 +53,7 @@ class State(Identified):
         held = [
             self.plan and "the plan",
             *(f"{mark.tally.rows:,} rows of a pass" for mark in self.bookmarks),
+            self.maps and f"{sum(len(m.results) for m in self.maps):,} tasks of the plan",
             self.loads and "the loads",
             self.components and f"{len(self.components)} component grids",
             self.progress and f"{self.progress.steps} Newton steps",
@@ -63,6 +66,7 @@ class Checkpoint:
 
     def __init__(self, path: PathLike | None, state: State, pool: Pool) -> None:
         self._path, self._state, self._writes = path, state, path is not None and pool.rank == 0
+        self._pool = pool
         self._unsaved, self._due = False, time.monotonic() + PAUSE_SECONDS
 
     def save(self) -> None:
@@ -79,7 +83,7 @@ class Checkpoint:
     def _set(self, name: str, value: Any) -> None:
         setattr(self._state, name, value)
         self._unsaved = True
-        if name not in ("components", "progress") or time.monotonic() >= self._due:
+        if name not in ("maps", "components", "progress") or time.monotonic() >= self._due:
             self.save()
 
     def memo(self, name: str) -> Memo[Any] | None:
@@ -90,9 +94,10 @@ class Checkpoint:
     def stage(self, name: str, source: Source, make: Callable[[Source], Made]) -> Made:
         """The saved result of a stage that reads the rows, or else the one that `make` gives."""
         if getattr(self._state, name) is None:
-            bookmarks = self.memo("bookmarks")
-            made = make(Bookmarked(source, bookmarks) if bookmarks else source)
-            self._state.bookmarks = []
+            bookmarks, maps = self.memo("bookmarks"), self.memo("maps")
+            with self._pool.remembering(History(maps) if maps else None):
+                made = make(Bookmarked(source, bookmarks) if bookmarks else source)
+            self._state.bookmarks, self._state.maps = [], []
             self._set(name, made)
         return getattr(self._state, name)
 

@@ -1,16 +1,15 @@
 """The checkpoint file: which fit it belongs to, and how far that fit has come."""
 
-import json
 import re
-import sys
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mpimap.errors import InputError
 from mpimap.io.atomic import PathLike, check_writable
 from mpimap.io.tree_file import Format
-from mpimap.trees import Tree, numbered
+from mpimap.io.value_trees import as_tree, from_tree
+from mpimap.trees import Tree
 
 # Only the version of mpimap that wrote a checkpoint resumes it, so it follows the dataclasses.
 CHECKPOINT = Format("checkpoint", 2)
@@ -28,37 +27,10 @@ class Identified:
 Saved = TypeVar("Saved", bound=Identified)
 
 
-def _encoded(value: Any) -> Any:
-    if is_dataclass(value):
-        members = {field.name: _encoded(getattr(value, field.name)) for field in fields(value)}
-        return members | {"class": f"{type(value).__module__}:{type(value).__name__}"}
-    if isinstance(value, tuple | list):
-        return numbered(map(_encoded, value)) | {type(value).__name__: len(value)}
-    if isinstance(value, dict):
-        return {"json": json.dumps(value, default=lambda scalar: scalar.tolist())}
-    return value
-
-
-def _decoded(tree: Any) -> Any:
-    """It builds only dataclasses of mpimap's own modules, so a file can run nothing else."""
-    if not isinstance(tree, dict):
-        return tree
-    if "class" in tree:
-        module, name = tree["class"].split(":")
-        kind = getattr(sys.modules[module], name)
-        if not (isinstance(kind, type) and is_dataclass(kind) and module.startswith("mpimap.")):
-            raise TypeError(f"{name} has no place in it")
-        return kind(*(_decoded(tree.get(field.name)) for field in fields(kind)))
-    for sequence in (tuple, list):
-        if sequence.__name__ in tree:
-            return sequence(_decoded(tree.get(str(k))) for k in range(tree[sequence.__name__]))
-    return json.loads(tree["json"])
-
-
 def _contents(path: PathLike, version: int, tree: Tree) -> Any:
     try:
         if version == CHECKPOINT.version:
-            return _decoded(tree)
+            return from_tree(tree)
     except (KeyError, ValueError, TypeError, AttributeError):
         pass
     raise InputError(f"{path} is a checkpoint of another version of mpimap; {_ADVICE}")
@@ -97,7 +69,7 @@ def _shown(value: Any) -> Any:
 
 
 def write_checkpoint(path: PathLike, saved: Identified) -> None:
-    CHECKPOINT.write(path, _encoded(saved))
+    CHECKPOINT.write(path, as_tree(saved))
 
 
 def remove_drafts(path: PathLike) -> None:

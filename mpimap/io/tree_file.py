@@ -50,6 +50,13 @@ def _store(group: Any, tree: Tree) -> None:
             (group if isinstance(leaf, np.ndarray) else group.attrs)[name] = leaf
 
 
+@contextmanager
+def _open(path: PathLike) -> Iterator[Any]:
+    """Through a stream, so that it does not matter who else has the file open, or how."""
+    with open(path, "rb") as stream, h5py.File(stream, "r") as file:
+        yield file
+
+
 class _Reader:
     """Takes only what lies in the file itself, and no more bytes in all than it has."""
 
@@ -89,7 +96,7 @@ class Format:
 
     def recognises(self, path: PathLike) -> bool:
         """By the tag alone, so a damaged or a newer file is recognised too."""
-        with suppress(OSError), h5py.File(path, "r", locking=False) as file:
+        with suppress(*_DAMAGE), _open(path) as file:
             return self._is_tagged(file)
         return False
 
@@ -110,7 +117,7 @@ class Format:
             Path(path).stat()
             if not h5py.is_hdf5(path):
                 raise InputError(f"{path} is not an mpimap {self.kind} file: it is not HDF5")
-            with h5py.File(path, "r", locking=False) as file:
+            with _open(path) as file:
                 yield file
         except InputError:
             raise

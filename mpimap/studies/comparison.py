@@ -69,8 +69,12 @@ def compare(
     with_full: bool,
     journal: Journal,
     pool: Pool,
+    so_far: Callable[[Comparison], None] = lambda _: None,
 ) -> Comparison:
-    """Collective, within the pool's guard. Smoothing left out is chosen at the last level."""
+    """Collective, within the pool's guard. Smoothing left out is chosen at the last level.
+
+    `so_far` gets the finished entries whenever there are more. A level's full grid comes last.
+    """
     if settings.group_size > pool.size:
         raise InputError(f"group_size is {settings.group_size}, but there are {pool.size} ranks")
     d, base, solver = len(domain.names), settings.base, resolve_solver(settings.solver)
@@ -108,19 +112,43 @@ def compare(
             raise failure
 
         contest(scheme(d, 1, settings, base)[:1], _Contest.warm_up)
-        entries = []
+        entries: list[Entry] = []
+        full_seconds: dict[int, float] = {}
+
+        def full(level: int) -> Entry:
+            began = time.perf_counter()
+            entry = contest([(level,) * d], partial(_Contest.full, level=level))
+            full_seconds[level] = time.perf_counter() - began
+            return entry
+
+        def result() -> Comparison:
+            ordered = sorted(entries, key=lambda entry: (entry.level, METHODS.index(entry.method)))
+            reasons = dict(sorted(refusals.items()))
+            return Comparison(base, prior.alpha(rows), prior.beta, ordered, reasons)
+
         for level in levels:
-            if level in fulls:
-                journal.say(f"level {level}: solving the full grid")
-                try:
-                    entries.append(contest([fulls[level]], partial(_Contest.full, level=level)))
-                except InputError as error:  # its rule outgrew the memory, on every rank alike
-                    refusals[level] = str(error)
             journal.say(f"level {level}: solving and combining the component grids")
             entries += contest(
                 scheme(d, level, settings, base), partial(_Contest.combined, level=level)
             )
-    return Comparison(base, prior.alpha(rows), prior.beta, entries, dict(sorted(refusals.items())))
+            so_far(result())
+            if level not in fulls:
+                continue
+            try:
+                if level > 1 and not full_seconds:
+                    full(level - 1)  # for its time, which is a small part of the next one's
+                journal.say(f"level {level}: solving the full grid{_outlook(full_seconds, d)}")
+                entries.append(full(level))
+            except InputError as error:  # its rule outgrew the memory, on every rank alike
+                refusals[level] = str(error)
+            so_far(result())
+    return result()
+
+
+def _outlook(seconds: dict[int, float], dimension: int) -> str:
+    """From the time of the last full grid. The next has 2^d times its cells."""
+    expected = seconds[max(seconds)] * 2**dimension if seconds else 0
+    return f", in roughly {expected:,.0f} s; --no-full leaves it out" if expected >= 1 else ""
 
 
 def _oversize(dimension: int, levels: range, settings: Settings) -> dict[int, str]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from contextlib import suppress
 from itertools import count, cycle
 
 import numpy as np
@@ -10,12 +11,15 @@ import pytest
 from launching import PUBLISHED, ROWS, TESTS, answer, fit_on, needs_mpi, results_of, write_rows
 
 from mpimap import InputError, MAPDensity
+from mpimap.backends.history import History, MapRecord
+from mpimap.backends.memo import Memo
 from mpimap.backends.mpi import MPIPool
 from mpimap.backends.pool import Pool
 from mpimap.backends.signals import stopping_on_signals
 from mpimap.data import passes
 from mpimap.errors import Stopped
 from mpimap.fit import checkpoints as resume
+from mpimap.io.value_trees import as_tree, from_tree
 
 FITS = [
     f"{ROWS} --columns x,coarse --weights w --effort 0.1 --base marginals",
@@ -24,6 +28,7 @@ FITS = [
     f"{ROWS} --columns x,y {PUBLISHED} --level 4 --method opticom",
     f"bimodal_2d.csv {PUBLISHED} --level 4 --method full",
 ]
+DEFAULT = "rows0.csv --columns x,y,w --effort 0.2"
 QUICK = f"bimodal_2d.csv {PUBLISHED} --level 3 --checkpoint saved.h5"
 
 
@@ -78,6 +83,67 @@ def test_stopped_fits_resume_on_other_ranks_to_the_same_answer(tmp_path):
     assert any("the plan" in line and "rows of a pass" in line for line in third)
     assert any(line.endswith("component grids") for line in third)
     assert not list(tmp_path.glob(".*"))
+
+
+def stop_within_the_plan(world):
+    """Runs on 1 and 2 ranks by turns, each of which is stopped after a few tasks of the plan."""
+    add, added, said = History.add, [], []
+
+    def add_and_signal(self, number, result):
+        add(self, number, result)
+        added.append((self._place, number))
+        if len(added) % 3 == 0:
+            os.kill(os.getpid(), signal.SIGUSR1)
+
+    History.add = add_and_signal
+    pool = MPIPool(world)
+    for run in range(40):
+        result = None
+        if run % 2 or world.rank == 0:
+            with suppress(Stopped), stopping_on_signals():
+                own = pool if run % 2 else Pool()
+                result = answer(fit_on(own, f"{DEFAULT} --checkpoint saved.h5", said.append))
+        with pool.guard():
+            if result := pool.broadcast(result):
+                return result, added, [line for line in said if "tasks of the plan" in line]
+    raise AssertionError(said)
+
+
+@needs_mpi
+def test_the_choice_of_base_and_grids_resumes_task_by_task(tmp_path, monkeypatch):
+    write_rows(tmp_path, 4000, 1)
+    broken, added, resumed = results_of(stop_within_the_plan, 2, tmp_path)[0]
+    monkeypatch.chdir(tmp_path)
+    np.testing.assert_allclose(broken, answer(fit_on(Pool(), DEFAULT)), rtol=0, atol=1e-8)
+    assert len(resumed) >= 2 and len(added) == len(set(map(tuple, added)))
+
+
+def test_a_history_serves_only_the_maps_that_made_it():
+    def square(task, team):
+        worked.append(task)
+        return team.map(lambda factor, _: np.full(2, task * factor), [task])[0]
+
+    worked, pool, memo = [], Pool(), Memo([])
+    for lists in ([[1, 2], [3]], [[1, 2], [3]], [[4, 5, 6], [7]]):
+        with pool.remembering(History(memo)):
+            for tasks in lists:
+                results = pool.map(square, tasks)
+                assert [result[0] for result in results] == [task**2 for task in tasks]
+                results[0][:] = -1
+    assert worked == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_values_come_back_with_their_types():
+    values = [
+        np.asfortranarray(np.arange(6, dtype=np.float32).reshape(2, 3)),
+        np.array([2**64 - 1], np.uint64),
+        np.array([True, False]),
+        np.empty((0, 2)),
+        np.float32(0.1),
+        MapRecord("a", {3: (None, -np.inf, ["b", 2**70])}),
+    ]
+    found = from_tree(as_tree(values))
+    assert list(map(repr, found)) == list(map(repr, values)) and found[0].flags.f_contiguous
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def slow_saver(*arguments):
 
     resume.PAUSE_SECONDS = resume.PAUSE_RATIO = 0
     os.fsync = slow_sync
-    Path(f"pid{launched_as()[0]}").write_text(str(os.getpid()))
+    Path(f"pid{launched_as().rank}").write_text(str(os.getpid()))
     return main(arguments)
 
 
@@ -150,7 +150,7 @@ def faulty_worker(*arguments):
     def fail(*_):
         raise ZeroDivisionError("planted")
 
-    if launched_as()[0] == 1:
+    if launched_as().rank == 1:
         GridSystem.solve = fail
     return main(arguments)
 

@@ -1,7 +1,9 @@
 """`mpimap compare`."""
 
+import io
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import naive
 import numpy as np
@@ -9,7 +11,9 @@ import pandas
 import pytest
 from numpy.testing import assert_allclose
 
+from mpimap.errors import Stopped
 from mpimap.io.readers import FileSource
+from mpimap.studies import comparison
 
 DATA = Path(__file__).parents[1] / "data"
 METHODS = ["full", "best_component", "combination", "opticom", "sparse"]
@@ -104,3 +108,37 @@ def test_steep_cubics_get_a_finer_quadrature(cli):
     assert cli("compare", "peak.npy", *given, "-o", "t.csv").status == 0
     found = objectives(pandas.read_csv("t.csv"))
     assert (found["sparse"] <= found["best_component"] + 1e-4).all()
+
+
+@pytest.mark.parametrize("output", ["-", "table.csv"])
+def test_a_run_that_is_stopped_in_a_full_grid_leaves_the_finished_rows(cli, monkeypatch, output):
+    full = comparison._Contest.full
+
+    def stopped(self, level):
+        if level == 4:
+            raise Stopped("stopped by SIGTERM")
+        return full(self, level)
+
+    monkeypatch.setattr(comparison._Contest, "full", stopped)
+    outcome = cli("compare", *PUBLISHED, "--levels", "3:5", "-o", output)
+    assert outcome.status == 75
+    table = pandas.read_csv(io.StringIO(outcome.out) if output == "-" else output)
+    assert_reference(table[:5], [3])
+    assert table.method[5:].tolist() == METHODS[1:] and table.relative_error[5:].isna().all()
+    assert [path.name for path in Path().iterdir()] == [output] * (output != "-")
+
+
+@pytest.mark.filterwarnings("ignore:Data has no positive")  # the other methods take no time
+def test_a_long_full_grid_is_announced_with_its_time(cli, monkeypatch):
+    clock, full = [0.0], comparison._Contest.full
+
+    def slow(self, level):
+        clock[0] += 4**level  # a second for each cell
+        return full(self, level)
+
+    monkeypatch.setattr(comparison._Contest, "full", slow)
+    monkeypatch.setattr(comparison, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr("mpimap.frontends.cli.progress.PATIENCE", 0)
+    said = cli("compare", *PUBLISHED, "--levels", "3:4").err
+    for level, seconds in ((3, 64), (4, 256)):
+        assert f"level {level}: solving the full grid, in roughly {seconds} s" in said

@@ -48,12 +48,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # The libraries leave many lasting objects. Sweeping them is a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    master = launched_as()[0] == 0
+    launch = launched_as()
+    master = launch.rank == 0
     try:
         if options := _options(sys.argv[1:] if arguments is None else arguments, master):
             # Before the slow imports, so that an early signal stops a fit in order too.
             stopping = stopping_on_signals() if options.command in COLLECTIVE else nullcontext()
-            with interruptible(launched_as()[1] > 1), stopping:
+            with interruptible(not launch.alone), stopping:
                 _run(options, master)
         print(end="", flush=True)
     except OSError as error:

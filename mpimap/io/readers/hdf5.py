@@ -1,6 +1,8 @@
 """HDF5 files: finding the table that is meant."""
 
+import os
 import posixpath
+from contextlib import suppress
 from functools import partial
 from types import ModuleType
 
@@ -22,8 +24,16 @@ def _open(path: str) -> h5py.File:
     # Without locks, as cluster file systems often lack them and a sampler may still be writing.
     try:
         return h5py.File(path, "r", locking=False)
-    except OSError:  # a writer in SWMR mode admits only readers in that mode
-        return h5py.File(path, "r", locking=False, swmr=True)
+    except OSError as error:
+        # Within one process, HDF5 opens a file again only in the way that it is open already.
+        for handle in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
+            with suppress(OSError):
+                if os.path.samefile(handle.name, path):
+                    return h5py.File(handle.reopen())
+        # A writer in SWMR mode admits only readers in that mode. They retry damage for hours.
+        if "already open for write" not in str(error):
+            raise
+    return h5py.File(path, "r", locking=False, swmr=True)
 
 
 def open_hdf5(path: str, inner: str) -> list[ArrayTable]:

@@ -1,12 +1,11 @@
 """`mpimap compare`."""
 
-import csv
 import os
 import re
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from itertools import chain, count
-from typing import TextIO
 
 from mpimap.backends.journal import Journal
 from mpimap.backends.mpi import launched_pool
@@ -34,15 +33,37 @@ def _unused_name() -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def _write(stream: TextIO, comparison: Comparison) -> None:
-    stream.write(_HEADER)
-    writer = csv.writer(stream, lineterminator="\n")
-    for entry in comparison.entries:
-        writer.writerow(
-            [entry.level, entry.method, entry.objective, comparison.relative_error(entry)]
-            + [f"{entry.quadrature_error:.2g}", f"{entry.seconds:.4f}"]
-            + [comparison.alpha, comparison.beta, comparison.base]
-        )
+def _lines(comparison: Comparison) -> list[str]:
+    rows = (
+        [entry.level, entry.method, entry.objective, comparison.relative_error(entry)]
+        + [f"{entry.quadrature_error:.2g}", f"{entry.seconds:.4f}"]
+        + [comparison.alpha, comparison.beta, comparison.base]
+        for entry in comparison.entries
+    )
+    return [_HEADER, *(",".join("" if c is None else str(c) for c in row) + "\n" for row in rows)]
+
+
+class _Table:
+    """Gives out rows as they come, so that a run which is stopped leaves the finished ones."""
+
+    def __init__(self, options: Namespace, outputs: ExitStack) -> None:
+        self._target = options.output, options.data
+        self._stream = outputs.enter_context(text_output(*self._target))
+        self._lines: list[str] = []
+        self._written = 0
+        outputs.callback(self._flush)
+
+    def update(self, comparison: Comparison) -> None:
+        self._lines = _lines(comparison)
+        if self._stream is not sys.stdout:  # a file's stream takes its place only at the end
+            with text_output(*self._target) as interim:
+                interim.writelines(self._lines)
+        if comparison.relative_error(comparison.entries[-1]) is not None:
+            self._flush()  # until then, the level's rows may yet gain their relative errors
+
+    def _flush(self) -> None:
+        print(*self._lines[self._written :], sep="", end="", file=self._stream, flush=True)
+        self._written = len(self._lines)
 
 
 def run(options: Namespace) -> None:
@@ -55,15 +76,15 @@ def run(options: Namespace) -> None:
             check_picture(picture, options.data)
             if options.output and os.path.realpath(options.output) == os.path.realpath(picture):
                 raise InputError(f"{picture} cannot be both the table and the plot")
-            stream = outputs.enter_context(text_output(options.output, options.data))
+            table = _Table(options, outputs)
         source = source_of(options, pool)
         with progress(source.summary, master and not options.quiet) as say:
-            domain, with_full = domain_of(options, source), not options.no_full
-            comparison = compare(source, domain, settings, levels, with_full, Journal(say), pool)
+            task = domain_of(options, source), settings, levels, not options.no_full
+            so_far = table.update if master else lambda _: None
+            comparison = compare(source, *task, Journal(say), pool, so_far)
         if master:
             for level, reason in comparison.refusals.items():
                 tell(f"level {level} has no full grid, so no relative errors: {reason}")
-            _write(stream, comparison)
             save(comparison_figure(comparison), picture)
             if not options.quiet:
                 tell(f"wrote {picture}")
