@@ -1,6 +1,5 @@
 """Tables that have no density, or too few rows to show one."""
 
-
 import numpy as np
 
 from mpimap.arrays import Floats

@@ -19,11 +19,15 @@ def with_codings(model: Model, completion: Completion, pool: Pool) -> Model:
     steps = Steps(Integrals(View(model, tuple(range(len(columns))))))
 
     def coded(axis: int, team: Pool) -> Column:
-        quantiles = steps.of(axis).lone.quantile(completion.shares[axis][None, 1:-1])[0]
+        law, coding = steps.of(axis).lone, completion.codings[axis]
+        (shares, slack, reach), edges = completion.aims[axis], coding.edges[1:-1]
+        present = law.cdf(edges[None])
+        wanted = present.clip(shares[1:-1] - slack, shares[1:-1] + slack)
+        moved = np.where(wanted == present, edges, law.quantile(wanted))[0]
+        moved = np.maximum.accumulate(moved.clip(edges - reach, edges + reach))
         # Far out in a tail, neighbouring quantiles may agree to the last digit.
-        apart = 1e-12 * np.abs(quantiles).max() * np.arange(len(quantiles))
-        edges = np.maximum.accumulate(quantiles) + apart
-        return replace(columns[axis], coding=completion.codings[axis].with_edges(edges))
+        moved += 1e-12 * np.abs(moved).max() * np.arange(len(moved))
+        return replace(columns[axis], coding=coding.with_edges(moved))
 
     for axis, column in zip(
         completion.codings, pool.map(coded, list(completion.codings)), strict=True

@@ -7,7 +7,7 @@ density of the latent columns, and a value's mass is the mass of its cell.
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -207,6 +207,14 @@ class Atoms:
 
 
 Coding = Levels | Atoms
+
+
+class Aims(NamedTuple):
+    """Where a coding's edges should lie in a fitted latent column."""
+
+    shares: Floats  # of the mass, below each
+    slack: float = 0.0  # by which a share may miss
+    reach: float = np.inf  # how far an edge may move for it
 
 
 def _line_tree(coding: Coding) -> Tree:

@@ -1,18 +1,23 @@
 """Point masses in a continuous column, and the room that each gets in the latent column."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
 from mpimap.arrays import Floats
 from mpimap.data.heaps import towering
-from mpimap.measures.codings import Atoms
+from mpimap.measures.codings import Aims, Atoms
 from mpimap.measures.kinds import Interval
 
 _LEAST_SHARE, _FEWEST_ROWS = 0.005, 8
 _EVERY_SHARE = 0.05  # a rounded measurement has some rarer values, in its tails
 _FEWEST_OTHERS = 5  # distinct values, which the continuous part needs
 _MOST = 10
-_DEPTHS = np.linspace(-4, 4, 161)  # of a normal law's centre within its cell, in its widths
+_MOST_SHIFT = 0.1  # of the other values' spread
+_DEPTH = 6.0  # of a retreat's centre within its cell, in its standard deviations
+_SCORES = np.linspace(-3.5, 3.5, 29)
 
 
 def find_atoms(values: Floats) -> tuple[Floats, bool]:
@@ -27,43 +32,72 @@ def find_atoms(values: Floats) -> tuple[Floats, bool]:
     return distinct[atoms], False
 
 
-def _height_beside(atom: float, others: Floats, weights: Floats) -> float:
-    """The density of the other rows at the atom, from the nearest of them."""
-    order = np.argsort(distances := np.abs(others - atom))[: int(len(others) ** 0.5) + 1]
-    sides = 1 + (others.min() < atom < others.max())
-    return float(weights[order].sum() / distances[order[-1]] / sides)
+def _beside(atom: float, others: Floats, weights: Floats) -> tuple[float, bool]:
+    """The density of the rows nearest to the atom, and whether it falls by half towards it."""
+    order = np.argsort(distances := np.abs(others - atom))[: int(len(others) ** 0.6) + 1]
+    sides, reach = 1 + (others.min() < atom < others.max()), distances[order[-1]]
+    mean = np.average(distances[order], weights=weights[order]) / reach
+    falls = mean > 7 / 12 + (12 * len(order)) ** -0.5  # by a standard error
+    return float(weights[order].sum() / reach / sides), bool(falls)
 
 
-def atom_coding(
-    atoms: Floats, values: Floats, weights: Floats, bounds: Interval, uniforms: Floats
-) -> tuple[Atoms, Floats]:
-    """The coding, and a first guess at the latent values, whose density has no jump at a cell.
+@dataclass(frozen=True)
+class Retreat:
+    """Takes the latent values in a cell away from its edges, into a small normal law.
 
-    An end's cell holds part of a normal law: its tail, where a detector clipped the column, or all
-    of it, where the other rows keep their distance.
+    Where the other rows keep their distance from an atom, a fit would smooth its mass over them.
     """
-    rest = ~np.isin(values, atoms)
-    others, masses = values[rest], np.array([weights[values == atom].sum() for atom in atoms])
-    spread = np.ptp(np.quantile(others, [0.16, 0.84])) / 2 or np.ptp(others) / 2
-    heights = np.array([_height_beside(atom, others, weights[rest]) for atom in atoms])
-    widths = np.minimum(masses / heights, 8 * spread)
-    least, most = values.min(), values.max()
-    low, high = least if atoms[0] == least else bounds[0], most if atoms[-1] == most else bounds[1]
-    anchors = [low if low > -np.inf else least, high if high < np.inf else most]
-    knots = np.sort(np.r_[atoms, np.union1d(atoms, anchors)])
-    rises = np.zeros(len(knots))
-    rises[1:][np.diff(knots) == 0] = widths
-    coding = Atoms(knots, knots + np.cumsum(rises), (float(low), float(high)))
-    start, stop, _ = coding.cells(values)
-    latent = start.copy()
-    hazards = np.exp(-(_DEPTHS**2) / 2 - log_ndtr(_DEPTHS)) / np.sqrt(2 * np.pi)
-    for atom, mass, height, width in zip(atoms, masses, heights, widths, strict=True):
-        own = values == atom
-        if least < atom < most:
-            latent[own] += width * uniforms[own]
-            continue
-        scale = min(spread, hazards[0] * mass / height)
-        depth = np.interp(scale * height / mass, hazards[::-1], _DEPTHS[::-1])
-        inward = scale * (depth - ndtri(uniforms[own] * ndtr(depth)))
-        latent[own] = stop[own] - inward if atom == least else start[own] + inward
-    return coding, latent
+
+    cell: Interval
+    drawn: Floats  # quantiles of the values as they are drawn,
+    moved: Floats  # and where those go
+
+    def __call__(self, latent: Floats) -> Floats:
+        within = (self.cell[0] <= latent) & (latent <= self.cell[1])
+        return np.where(within, np.interp(latent, self.drawn, self.moved), latent)
+
+
+class PointMasses:
+    """Those of one column, which has these values where it is not empty."""
+
+    def __init__(self, atoms: Floats, values: Floats, weights: Floats, bounds: Interval) -> None:
+        self._atoms, self._values, rest = atoms, values, ~np.isin(values, atoms)
+        others, masses = values[rest], np.array([weights[values == a].sum() for a in atoms])
+        spread = np.ptp(np.quantile(others, [0.16, 0.84])) / 2 or np.ptp(others) / 2
+        heights, self._apart = np.transpose(
+            [_beside(atom, others, weights[rest]) for atom in atoms]
+        )
+        self._reach = _MOST_SHIFT * spread
+        # A cell of this width makes the latent density level across its edges.
+        self._widths = np.minimum(masses / heights, 8 * spread)
+        self._widths[self._apart > 0] = _DEPTH * spread
+        least, most = values.min(), values.max()
+        low = least if atoms[0] == least else bounds[0]
+        high = most if atoms[-1] == most else bounds[1]
+        anchors = [low if low > -np.inf else least, high if high < np.inf else most]
+        knots = np.sort(np.r_[atoms, np.union1d(atoms, anchors)])
+        rises = np.zeros(len(knots))
+        rises[1:][np.diff(knots) == 0] = self._widths
+        self.coding = Atoms(knots, knots + np.cumsum(rises), (float(low), float(high)))
+
+    def guess(self, uniforms: Floats) -> Floats:
+        """Latent values: even in a closed cell, and falling off in an open one."""
+        start, stop, _ = self.coding.cells(self._values)
+        widths = self._widths[np.searchsorted(self._atoms[:-1], self._values)]
+        inward = -widths * np.sqrt(2 / np.pi) * ndtri(uniforms / 2)
+        choices = [stop - inward, start + inward, start + widths * uniforms]
+        return np.select([np.isinf(start), np.isinf(stop), start < stop], choices, start)
+
+    def aims(self, shares: Floats, worth: float) -> Aims:
+        """Moving an edge shifts the other values too, so it goes no further than it must."""
+        slack = np.sqrt(np.diff(shares)[np.diff(self.coding.knots) == 0].min() / worth) / 3
+        return Aims(shares, slack, self._reach)
+
+    def retreats(self, latent: Floats) -> Iterator[Retreat]:
+        for atom, width in zip(
+            self._atoms[self._apart > 0], self._widths[self._apart > 0], strict=True
+        ):
+            start, stop = (end.item() for end in self.coding.cells(np.array([atom]))[:2])
+            middle = start + width / 2 if start > -np.inf else stop - width / 2
+            drawn = np.quantile(latent[(start <= latent) & (latent <= stop)], ndtr(_SCORES))
+            yield Retreat((start, stop), drawn, middle + _SCORES * width / (2 * _DEPTH))

@@ -9,10 +9,10 @@ from scipy.stats import rankdata
 from mpimap.arrays import Floats, Ints
 from mpimap.data.domain import Domain
 from mpimap.data.hashes import hashed_uniforms
-from mpimap.data.mixed.atoms import atom_coding
+from mpimap.data.mixed.atoms import PointMasses, Retreat
 from mpimap.data.mixed.kinds import Kinds, levels_of
 from mpimap.data.mixed.ordering import category_orders
-from mpimap.measures.codings import Coding, cells_of
+from mpimap.measures.codings import Aims, Coding, cells_of
 from mpimap.measures.folds import Folded
 from mpimap.measures.margins import Margin
 from mpimap.measures.student.censored import Filler, learn_filler
@@ -26,8 +26,9 @@ class Completion:
     recorded: Domain
     latent: Domain
     codings: dict[int, Coding]
-    shares: dict[int, Floats]  # of the rows, below each of a coding's edges
+    aims: dict[int, Aims]
     filler: Filler
+    retreats: tuple[tuple[int, Retreat], ...] = ()  # each with its axis
 
     def __call__(self, points: Floats, keys: Ints, seed: int) -> Floats:
         """Each point is drawn within its cells, by a hash of its key."""
@@ -35,6 +36,8 @@ class Completion:
         own, first = np.flatnonzero((low < high).any(0)), _STREAM * (1 + seed % 2**20)
         uniforms = [hashed_uniforms(keys[own], first + k) for k in range(self.filler.uniforms)]
         low[:, own] = self.filler(low[:, own], high[:, own], np.transpose(uniforms))
+        for axis, retreat in self.retreats:
+            low[axis] = retreat(low[axis])
         return low
 
 
@@ -71,6 +74,7 @@ def complete(
     """The completion, and these rows' latent points. All rows are `worth` so many."""
     rng, orders = np.random.default_rng([seed, 13]), _orders(rows, kinds, seed)
     codings: dict[int, Coding] = {}
+    masses: dict[int, PointMasses] = {}
     shares, margins, low, high = {}, [], domain.low.copy(), domain.high.copy()
     for axis, column in enumerate(rows.points):
         known = ~np.isnan(column)
@@ -82,9 +86,8 @@ def complete(
             start, stop = map(ndtr, codings[axis].cells(guess)[:2])
             guess = ndtri((start + uniforms * (stop - start)).clip(1e-15, 1 - 1e-15))
         elif axis in kinds.atoms:
-            codings[axis], guess = atom_coding(
-                kinds.atoms[axis], guess, weights, (low[axis], high[axis]), uniforms
-            )
+            masses[axis] = PointMasses(kinds.atoms[axis], guess, weights, (low[axis], high[axis]))
+            codings[axis], guess = masses[axis].coding, masses[axis].guess(uniforms)
         if axis in codings:
             low[axis], high[axis] = (kind := codings[axis].latent_kind).low, kind.high
         size = rows.size * weights.sum() / rows.weights.sum()
@@ -93,8 +96,11 @@ def complete(
         )
     latent = replace(domain, low=low, high=high)
     filler = learn_filler(rows, margins, *_cells(rows.points, latent, codings), seed)
-    completion = Completion(domain, latent, codings, shares, filler)
+    completion = Completion(domain, latent, codings, {}, filler)
     points = completion(rows.points, np.arange(len(rows.weights)), seed)
+    retreats = tuple((k, retreat) for k in masses for retreat in masses[k].retreats(points[k]))
+    for axis, retreat in retreats:
+        points[axis] = retreat(points[axis])
     for axis, coding in codings.items():
         # The rows with an empty cell may differ from the others, so their draws count too.
         empty = np.isnan(rows.points[axis])
@@ -103,4 +109,7 @@ def complete(
         elif empty.any():
             drawn = _shares_below(coding, points[axis, empty], rows.weights[empty])
             shares[axis] += (drawn - shares[axis]) * rows.weights[empty].sum() / rows.weights.sum()
-    return completion, points
+    aims = {
+        k: masses[k].aims(own, worth) if k in masses else Aims(own) for k, own in shares.items()
+    }
+    return replace(completion, aims=aims, retreats=retreats), points

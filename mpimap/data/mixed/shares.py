@@ -24,8 +24,9 @@ def _shrunk(rows: Floats, exposures: Floats, expected: Floats) -> Floats:
     """The gamma–Poisson estimate of rows / exposures, within a standard error of that ratio.
 
     The marginal likelihood decides how far the true shares scatter about the `expected` ones.
+    It cannot tell that from a few values, so the prior is worth no more rows than there are values.
     """
-    shapes, means = _SHAPES[:, None], exposures * expected
+    shapes, means = _SHAPES[len(rows) >= _SHAPES, None], exposures * expected
     logs = gammaln(rows + shapes) - gammaln(shapes) - shapes * np.log1p(means / shapes)
     shape = _SHAPES[np.argmax((logs - rows * np.log(means + shapes)).sum(1))]
     estimates, errors = means * (rows + shape) / (means + shape), np.sqrt(np.maximum(rows, 1))

@@ -3,7 +3,6 @@
 Times are CPU seconds on one thread, after a warm-up. Needs the `bench` extra.
 """
 
-from bench.accuracy.mixed import MIXED, OTHER_MIXED, bench_mixed
 import argparse
 import sys
 from collections.abc import Callable, Collection
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from bench.accuracy.exact import LARGE, bench_known, bench_large
 from bench.accuracy.marginals import bench_marginals
+from bench.accuracy.mixed import MIXED, OTHER_MIXED, bench_mixed
 from bench.accuracy.peer_runs import RELEASE, SOURCES
 from bench.accuracy.real import bench_real, bench_speed
 from bench.accuracy.renew import renew

@@ -37,7 +37,10 @@ def mixture_by_category(train: Floats, kinds: list[str]) -> Fitted:
     def logpdf(rows: Floats) -> Floats:
         result = log_mass(pooled, rows[:, ~labelled])
         for key in np.unique(rows[:, labelled], axis=0):
-            chosen, (count, fitted) = (rows[:, labelled] == key).all(1), own.get(tuple(key), (0, pooled))
+            chosen, (count, fitted) = (
+                (rows[:, labelled] == key).all(1),
+                own.get(tuple(key), (0, pooled)),
+            )
             weight = _POOLED_ROWS / (count + _POOLED_ROWS)
             logs = [result[chosen], log_mass(fitted, rows[chosen][:, ~labelled])]
             result[chosen] = logsumexp(logs, 0, np.c_[[weight, 1 - weight]])
