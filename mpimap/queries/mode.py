@@ -49,14 +49,17 @@ def mode(integrals: Integrals) -> Floats:
         return -(spreads * integrals.gradient(row(white))[:, 0]) @ root
 
     bounds, options = ((ends - centre) / spreads).T, {"ftol": 1e-12, "gtol": 1e-6, "maxfun": 150}
-    climbs: list[OptimizeResult] = []
-    while len(starts) and len(climbs) < _CLIMBS:
+    # An integral over cells is dear, and has small jumps that no climb can settle on.
+    rough, climbs = bool(integrals.view.within), list[OptimizeResult]()
+    options |= {"ftol": 1e-5, "maxfun": 10, "maxls": 4} if rough else {}
+    while len(starts) and len(climbs) < (2 if rough else _CLIMBS):
         white = np.linalg.solve(root, start := starts[np.argmax(heights)])
         climbs.append(minimize(depth, white, jac=slope, bounds=bounds, options=options))
         apart = np.sqrt(((starts - start) ** 2).mean(1)) > _APART
         starts, heights = starts[apart], heights[apart]
     best = min(climbs, key=lambda climb: climb.fun)
-    if np.abs((best.x - best.jac).clip(*bounds.T) - best.x).max() > 1e-3:  # it stopped on a kink
+    on_a_kink = np.abs((best.x - best.jac).clip(*bounds.T) - best.x).max() > 1e-3
+    if on_a_kink and not rough:
         simplex = best.x + np.r_[np.zeros((1, len(columns))), 0.01 * np.eye(len(columns))]
         polish = {"initial_simplex": simplex, "xatol": 1e-7, "fatol": 1e-9, "maxfev": 1000}
         best = minimize(depth, best.x, method="Nelder-Mead", options=polish)

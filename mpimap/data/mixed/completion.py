@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from mpimap.arrays import Floats, Ints
 from mpimap.data.domain import Domain
@@ -50,6 +49,13 @@ def _cells(points: Floats, latent: Domain, codings: dict[int, Coding]) -> tuple[
     return low, high
 
 
+def _normal_scores(values: Floats) -> Floats:
+    """By mid-ranks, and 0 in an empty cell."""
+    known = np.sort(values[~np.isnan(values)])
+    ranks = np.searchsorted(known, values) + np.searchsorted(known, values, "right")
+    return np.where(np.isnan(values), 0, ndtri(ranks / (2 * len(known))))
+
+
 def _orders(rows: Folded, kinds: Kinds, seed: int) -> dict[int, Ints]:
     points, codes = rows.points[:, :_ORDERING_ROWS], {}
     for axis, (kind, counts) in kinds.discrete.items():
@@ -58,8 +64,7 @@ def _orders(rows: Folded, kinds: Kinds, seed: int) -> dict[int, Ints]:
             codes[axis] = own, len(counts.values)
     if not codes:
         return {}
-    ranks = rankdata(points, axis=1, nan_policy="omit") - 0.5
-    scores = np.nan_to_num(ndtri(ranks / np.isfinite(points).sum(1, keepdims=True)))
+    scores = np.array([_normal_scores(values) for values in points])
     return category_orders(scores, codes, rows.weights[:_ORDERING_ROWS] / rows.redundancy, seed)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpimap.arrays import Flags, Floats
+from mpimap.arrays import Flags, Floats, Ints
 from mpimap.backends.compiled import inner_kernel, kernel
 from mpimap.backends.pool import Pool
 from mpimap.measures.folds import Folded
@@ -25,9 +25,9 @@ from mpimap.measures.warp import Warp
 _SWEEPS = 1  # of Gibbs's sampler, after a first draw
 _NEGLIGIBLE = 1e-5  # of the best component's weight
 _NORMAL = 5000.0  # degrees of freedom
-_PULL = 0.3  # rows per column
+_PULL = 1.0  # rows per column
 _BATCH, _ROWS_PER_COMPONENT, _MOST_HELD_OUT = 1500, 100, 2000
-_ROUNDS, _STEPS, _TRIES = 3, 6, 4
+_ROUNDS, _STEPS, _TRIES = 3, 6, 8
 _GROWTH, _MOST_COMPONENTS = 1.6, 128
 
 
@@ -262,28 +262,24 @@ class _Learner:
             filler = self.improved(replace(filler, chart=chart), everything, _STEPS)
         return filler
 
-    def _score(self, filler: Filler, held: Floats) -> float:
-        cells, rng = (
-            filler.chart.cells(self._low[:, held], self._high[:, held]),
-            np.random.default_rng(0),
-        )
+    def _scores(self, filler: Filler, held: Ints) -> Floats:
+        cells = filler.chart.cells(self._low[:, held], self._high[:, held])
         tries = _TRIES if (cells.low < cells.high).sum(1).max() > 1 else 1
-        logs = [
-            cells.filled(filler.mixture, rng.random((len(held), filler.uniforms)))[1]
-            for _ in range(tries)
-        ]
-        logs = np.logaddexp.reduce(logs)
-        # Normal tails are too light to judge a stray row by.
-        return float(
-            np.maximum(logs, np.median(logs) - 5 - cells.low.shape[1]) @ self._rows.weights[held]
+        rng = np.random.default_rng(0)  # the same draws for every mixture, in a Latin hypercube
+        uniforms = rng.random((len(held), filler.uniforms))
+        steps = rng.permuted(np.tile(np.arange(tries)[:, None] / tries, filler.uniforms), axis=0)
+        logs = np.logaddexp.reduce(
+            [cells.filled(filler.mixture, (uniforms + step) % 1)[1] for step in steps]
         )
+        # Normal tails are too light to judge a stray row by.
+        return np.maximum(logs, np.median(logs) - 5 - cells.low.shape[1]) * self._rows.weights[held]
 
     def grown(self, filler: Filler) -> Filler:
-        """Components are split while held-out rows gain, and then fitted to all rows."""
+        """Components are split while held-out rows gain a standard error. All rows then refit."""
         rows = self._rows
         held, training = np.flatnonzero(rows.folds == 0)[:_MOST_HELD_OUT], rows.folds != 0
         most = min(_MOST_COMPONENTS, rows.size / (filler.chart.dimension + 2))
-        best, highest, stale = filler, self._score(filler, held), 0
+        best, highest, stale = filler, self._scores(filler, held), 0
         size = 1
         while stale < 2 and (size := math.ceil(size * _GROWTH)) <= most:
             mixture = split(filler.mixture, min(size, 2 * len(filler.mixture.weights)), self._rng)[
@@ -291,8 +287,9 @@ class _Learner:
             ]
             filler = self.improved(replace(filler, mixture=mixture), training, _STEPS)
             stale += 1
-            if (score := self._score(filler, held)) > highest:
-                best, highest, stale = filler, score, 0
+            gains = (scores := self._scores(filler, held)) - highest
+            if gains.sum() > np.sqrt(gains @ gains * rows.redundancy):
+                best, highest, stale = filler, scores, 0
         return self.improved(best, rows.folds >= 0, _STEPS)
 
 

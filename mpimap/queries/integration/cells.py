@@ -15,7 +15,7 @@ from mpimap.queries.view import View
 
 _ROWS = 2**8
 _COUNTS = 2 ** np.arange(5, 12)
-_RATE = 0.75  # at which the error of even draws falls with their number
+_RATE = 0.7  # at which the error of even draws falls with their number
 _FOR_GRADIENTS = 2**8
 
 Draws = Iterator[tuple[Ints, Floats, Floats]]
