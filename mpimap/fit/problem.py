@@ -24,6 +24,7 @@ from mpimap.quadrature.choice import (
     OnPoints,
     Quadrature,
     cautious_meshes,
+    cheap_on_cells,
     mesh_fits,
 )
 from mpimap.selection.folds import statistical_tolerance
@@ -81,6 +82,9 @@ def _quadratures(
     least = _FEWEST_FOR_A_GIVEN_PRIOR if uniform or settings.alpha else _FEWEST_POINTS
     idle = additive and plan.loads is None  # no grid pays, so u is nearly 0
     wanted = (least if idle else max(5 * plan.sample.fitting_rows, least)) * plan.bases.thinning
+    exact_components = on_cells and all(cheap_on_cells(k, settings.memory) for k in plan.levels)
+    if exact_components and settings.method == "combination":  # no solve rests on the points
+        wanted = least = _FEWEST_POINTS
     for caution in (1, 4, 16) if settings.alpha else CAUTIONS:
         with journal.phase("rule", "drawing quadrature points"):
             points = power_of_two(caution * wanted, least, most)

@@ -28,6 +28,11 @@ def below(level: Level) -> Iterator[Level]:
     return product(*(range(entry + 1) for entry in level))
 
 
+def just_below(level: Level) -> list[Level]:
+    """The levels that are one lower on one axis."""
+    return [(*level[:axis], level[axis] - 1, *level[axis + 1 :]) for axis in active_axes(level)]
+
+
 def maximal(levels: Iterable[Level]) -> list[Level]:
     """The levels that no other covers, in a fixed order."""
     kept: list[Level] = []

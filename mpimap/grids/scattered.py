@@ -4,7 +4,7 @@ Points are columns of a (dimension, count) array in the unit cube.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -181,18 +181,37 @@ class Grids:
         return values
 
     def merged(self) -> "Grids":
-        """One grid that covers all of these, if it is cheaper to visit; otherwise these."""
+        """Fewer grids that cover these, and are cheaper to visit; these, if there are none."""
         whole = bounding(self.levels)
         *each, once = (
             (self.basis.degree + 1) ** len(active_axes(k)) for k in (*self.levels, whole)
         )
-        cheaper = self.basis.count(whole) <= _CACHED_COEFFICIENTS and once < sum(each)
-        return Grids([whole], self.basis) if cheaper else self
+        if self.basis.count(whole) <= _CACHED_COEFFICIENTS and once < sum(each):
+            return Grids([whole], self.basis)
+        by_axes: dict[tuple[int, ...], list[Level]] = {}
+        for level in self.levels:
+            by_axes.setdefault(tuple(active_axes(level)), []).append(level)
+        covering = [k for alike in by_axes.values() for k in _cached_cover(alike, self.basis)]
+        return Grids(covering, self.basis) if len(covering) < len(self.levels) else self
 
     def _host(self, level: Level) -> int:
         if level in self.levels:
             return self.levels.index(level)
         return next(k for k, host in enumerate(self.levels) if covers(host, level))
+
+
+def _cached_cover(levels: list[Level], basis: Basis) -> Iterator[Level]:
+    """Grids that fit in the cache. Each keeps taking in the level that enlarges it least."""
+    left = np.array(levels)
+    while len(left):
+        host = left[0]
+        while len(left := left[(left > host).any(1)]):
+            joined = np.maximum(left, host)
+            counts = np.prod(2.0**joined + basis.degree, axis=1, where=joined > 0)
+            if counts.min() > _CACHED_COEFFICIENTS:
+                break
+            host = joined[counts.argmin()]
+        yield tuple(host.tolist())
 
 
 def bin_stencil(basis: Basis, level: Level, points: Floats, weights: Floats) -> Floats:

@@ -5,7 +5,7 @@ kept as the stencil of S_ij = ∫ f φ_i φ_j.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, reduce
 
@@ -13,15 +13,19 @@ import numpy as np
 from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
+from mpimap.errors import SteepnessError
 from mpimap.grids.basis import HATS, Basis
 from mpimap.grids.levels import Level, active_axes
 from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small
 from mpimap.quadrature.cell_kernels import add_cells, multiply_lines, rough_masses
-from mpimap.quadrature.rule import Ranks
+from mpimap.quadrature.panels import gauss_table
+from mpimap.quadrature.rule import Parts, Ranks
 
+MOST_AXES = 6
 _MOST_LINES = 2**22
 _MOST_CELL_WORK = 3e8
+CELL_INTEGRALS_ERROR = 1e-4  # of their sum
 
 
 def cell_work(level: Level) -> int:
@@ -34,7 +38,7 @@ def cell_rule_fits(level: Level, memory: float) -> bool:
     shape = HATS.shape(level)
     # Three stencils, and for opticom each component's values at every node.
     gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 700 * math.prod(shape)) / 1e9
-    return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= 6
+    return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= MOST_AXES
 
 
 def _offsets(ranges: list[range], strides: list[int]) -> Ints:
@@ -48,6 +52,36 @@ def _turned_offsets(count: int, strides: list[int]) -> Ints:
     """Offsets within a cell: a row for each choice of the axis that varies fastest."""
     turned = ([*strides[:a], *strides[a + 1 :], strides[a]] for a in range(len(strides)))
     return np.array([_offsets([range(count)] * len(strides), order) for order in turned])
+
+
+def _strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+@lru_cache(maxsize=2)
+def _layout(shape: tuple[int, ...]) -> tuple[Ints, Ints, Ints, Ints]:
+    """Where each cell starts among nodes and in the stencil, and the offsets from there."""
+    cells = [range(nodes - 1) for nodes in shape]
+    nodal, paired = _strides(shape), _strides([2 * nodes - 1 for nodes in shape])
+    starts = _offsets(cells, nodal), 2 * _offsets(cells, paired)
+    return *starts, _turned_offsets(2, nodal), _turned_offsets(3, paired)
+
+
+def cell_integrals(u: Floats, shape: tuple[int, ...], cells: Ints) -> Floats:
+    """∫ e^u over some cells of a grid of this shape, each of volume 1. Light ones are rough."""
+    firsts = np.ravel_multi_index(np.unravel_index(cells, [n - 1 for n in shape]), shape)
+    corners = _turned_offsets(2, _strides(shape))
+    kept, tops, rough = rough_masses(u, firsts, corners[-1], u.max())
+    masses = rough * np.exp(tops)
+    digits = np.maximum(np.log(np.sqrt(masses / masses.sum()) / CELL_INTEGRALS_ERROR), 2)
+    # In a cell's stencil, a product of two different hats stands for two entries, on each axis.
+    # So the entries are added up by their number k of such axes, and then count 2^k times.
+    mixed = reduce(np.add.outer, [np.array([0, 1, 0])] * len(shape)).ravel()
+    sums, entries = np.zeros((len(cells), len(shape) + 1)), np.tile(mixed, (len(shape), 1))
+    own = firsts[kept], kept * sums.shape[1], tops, np.exp(tops), digits, rough
+    if not add_cells(u, *own, corners, entries, gauss_table(), _MOST_LINES, sums.ravel()):
+        raise SteepnessError("the density is too steep for its grid; try a larger alpha")
+    return sums @ 2.0 ** np.arange(sums.shape[1])
 
 
 @lru_cache(maxsize=32)
@@ -80,6 +114,13 @@ def _multiplier(shape: tuple[int, ...], stencil: Floats) -> Callable[[Floats], F
 
 
 @cache
+def _row_sums(nodes: int) -> Matrix:
+    """From a stencil on one axis to its matrix's row sums."""
+    rows, _, places = _neighbours((nodes,))
+    return dense_if_small(sparse.csr_array((np.ones(len(rows)), (rows, places))))
+
+
+@cache
 def _coarsening(fine: int, coarse: int) -> Matrix:
     """From a stencil on one axis to that of a coarser level."""
     if not coarse:
@@ -102,23 +143,30 @@ class CellRule:
 
     level: Level
     slack: float = 1e-11
+    negligible: float = 1e-11  # the mass of a cell that is skipped
     rank: int = 0
     size: int = 1
 
     @classmethod
     def under(cls, strength: float, level: Level) -> "CellRule":
         """For a prior: a skipped cell's mass must be small beside the prior's gradient there."""
-        return cls(level, min(max(strength / 100, 1e-18), cls.slack))
+        return cls(level, negligible=min(max(strength / 100, 1e-18), cls.negligible))
 
     @property
     def noise(self) -> float:
-        return math.sqrt(self.slack) / 30
+        return math.sqrt(self.slack) / 3
 
     def share(self, rank: int, size: int) -> "CellRule":
         return replace(self, rank=rank, size=size)
 
+    def loosened(self, decrement: float) -> "CellRule":
+        """On up to three axes a cell has so few points that fewer would save nothing."""
+        slack = min(max(decrement, 0), 1e-2) ** 1.5 / 100
+        return replace(self, slack=slack) if slack > self.slack and len(self._shape) > 3 else self
+
     def finer_log_integral(self, exponent: Floats, ranks: Ranks) -> float:
-        return replace(self, slack=self.slack * 1e-6).weigh(exponent, ranks)[1]
+        finer = replace(self, slack=min(self.slack / 100, 1e-16), negligible=self.negligible * 1e-3)
+        return finer.weigh(exponent, ranks)[1]
 
     @cached_property
     def rows(self) -> slice:
@@ -129,15 +177,6 @@ class CellRule:
     def _shape(self) -> tuple[int, ...]:
         return (self.rows.stop - self.rows.start, *HATS.shape(self.level)[1:])
 
-    @cached_property
-    def _layout(self) -> tuple[Ints, Ints, Ints, Ints]:
-        """Where each cell starts among nodes and in the stencil, and the offsets from there."""
-        cells, axes = [range(nodes - 1) for nodes in self._shape], range(len(self._shape))
-        nodal = [math.prod(self._shape[a + 1 :]) for a in axes]
-        paired = [math.prod(2 * nodes - 1 for nodes in self._shape[a + 1 :]) for a in axes]
-        starts = _offsets(cells, nodal), 2 * _offsets(cells, paired)
-        return *starts, _turned_offsets(2, nodal), _turned_offsets(3, paired)
-
     def carriers(self, grids: Grids) -> Grids:
         return Grids([self.level], HATS)
 
@@ -145,17 +184,18 @@ class CellRule:
         return values
 
     def weigh(self, exponent: Floats, ranks: Ranks) -> tuple[Floats, float]:
-        firsts, places, corners, entries = self._layout
+        firsts, places, corners, entries = _layout(self._shape)
         stencil = np.zeros(math.prod(2 * nodes - 1 for nodes in self._shape))
         peak = float(ranks.max(np.array([exponent.max()]))[0])
         cells, tops, rough = rough_masses(exponent, firsts, corners[-1], peak)
-        rough_total = ranks.sum(np.array([rough.sum()]))[0]
-        scales = np.exp(tops - peak) / rough_total
-        depths = np.log(scales / np.sqrt(self.slack * (rough / rough_total + self.slack)))
-        kept = np.flatnonzero(depths > 0)
-        cells = cells[kept]
-        own = firsts[cells], places[cells], tops[kept], scales[kept], depths[kept]
-        done = add_cells(exponent, *own, corners, entries, _MOST_LINES, stencil)
+        scales = np.exp(tops - peak)
+        rough_total = ranks.sum(np.array([rough @ scales]))[0]
+        scales /= rough_total
+        kept = np.flatnonzero(rough * scales > self.negligible)
+        cells, tops, scales, rough = cells[kept], tops[kept], scales[kept], rough[kept]
+        digits = np.maximum(np.log(rough * scales / self.slack) / 2, 1)
+        own = firsts[cells], places[cells], tops, scales, digits, rough
+        done = add_cells(exponent, *own, corners, entries, gauss_table(), _MOST_LINES, stencil)
         total = ranks.sum(
             np.array([self._on([0] * len(self._shape), stencil)[0] if done else np.nan])
         )[0]
@@ -165,10 +205,13 @@ class CellRule:
         return stencil, peak + math.log(total * rough_total) - sum(self.level) * math.log(2)
 
     def moments(self, carriers: Grids, masses: Floats) -> Floats:
-        return _multiplier(self._shape, masses)(np.ones(math.prod(self._shape)))
+        return apply_axes([_row_sums(nodes) for nodes in self._shape], masses)
 
     def second_moments(self, carriers: Grids, masses: Floats) -> Callable[[Floats], Floats]:
         return _multiplier(self._shape, masses)
+
+    def products(self, basis: Basis, parts: Parts, ranks: Ranks) -> None:
+        return None
 
     def stencil(self, basis: Basis, level: Level, masses: Floats, ranks: Ranks) -> Floats:
         if level == self.level and self.size == 1:

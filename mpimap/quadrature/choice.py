@@ -1,7 +1,7 @@
 """Which rule integrates which grids, against one base measure."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +16,9 @@ from mpimap.quadrature.rule import Rule, SampledRule
 CAUTIONS = (1, 4, 32, 2**10, 2**20, 2**40)  # factors on a prior whose solution fails its check
 _BYTES_PER_ENTRY = 100  # of a mesh's tables: the masses, a trial step's, and those of the check
 _MOST_ENTRIES = 2**25
+_MOST_COMPONENT_WORK = 3e7
+_COMPONENT_SLACK = 1e-15
+_NODES_WEIGHT = 1e-3  # together, where the cube weighs 1
 _BINNED_LEVELS = {1: 9, 2: 7, 3: 5}  # the coarsest mesh onto which points are binned, by axes
 
 
@@ -38,6 +41,11 @@ def exactly_integrable(grids: Grids, memory: float) -> bool:
     return mesh_fits(grids.levels, memory)
 
 
+def cheap_on_cells(level: Level, memory: float) -> bool:
+    """A cell rule is exact, so a component grid has it unless sampled points are far cheaper."""
+    return cell_work(level) <= _MOST_COMPONENT_WORK and cell_rule_fits(level, memory)
+
+
 @dataclass(frozen=True)
 class OnCells:
     """For hats against the uniform measure, with sampled points for what is too large."""
@@ -47,16 +55,33 @@ class OnCells:
     sampled: SampledRule | None = None  # None if a cell rule on the bounding grid serves
 
     def on_grid(self, grid: Grids) -> Rule:
-        """A cell rule is exact, so it is preferred while it is no dearer."""
         (level,) = grid.levels
-        if self.sampled:
-            cheap = cell_work(level) <= 30 * len(self.sampled.log_weights)
-            if not (cheap and cell_rule_fits(level, self.memory)):
-                return self.sampled
-        return CellRule.under(self.strength, level)
+        if self.sampled and not cheap_on_cells(level, self.memory):
+            return _with_nodes(self.sampled, [level])
+        rule = CellRule.under(self.strength, level)
+        # The combination can have its mass where the components have next to none.
+        return rule if self.sampled else replace(rule, slack=_COMPONENT_SLACK)
 
     def on_sum(self, grids: Grids, merge: bool) -> Rule:
-        return self.sampled or CellRule.under(self.strength, bounding(grids.levels))
+        if self.sampled:
+            return _with_nodes(self.sampled, grids.levels)
+        return CellRule.under(self.strength, bounding(grids.levels))
+
+
+def _with_nodes(rule: SampledRule, levels: list[Level]) -> SampledRule:
+    """The rule with the grids' nodes as further points, of little weight.
+
+    Hats peak at nodes. Under a weak prior a solve would raise needles there, too thin for any
+    sampled point to see, which can hold nearly all the mass.
+    """
+    count = sum(map(HATS.count, levels))
+    # A grid that is constant along an axis has no single point at which it peaks.
+    if count > len(rule.log_weights) or not all(map(all, levels)):
+        return rule
+    lines = ([np.linspace(0, 1, 2**entry + 1) for entry in k] for k in levels)
+    nodes = [np.reshape(np.meshgrid(*own), (len(own), -1)) for own in lines]
+    log_weights = np.full(count, np.log(_NODES_WEIGHT / count))
+    return SampledRule(np.hstack([rule.points, *nodes]), np.r_[rule.log_weights, log_weights])
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations, permutations
+from typing import Any
 
 import numpy as np
 
@@ -65,6 +67,15 @@ def narrowed(table: Floats, scope: Scope, narrower: Scope) -> Floats:
 
 def _first_holding(order: Sequence[Bucket], scope: Scope, start: int = 0) -> int:
     return next(k for k in range(start, len(order)) if set(scope) <= set(order[k].scope))
+
+
+@dataclass(frozen=True)
+class _Stack:
+    """Several tables of one scope."""
+
+    numbers: list[int]
+    scope: Scope
+    tables: Floats
 
 
 class Beliefs:
@@ -135,6 +146,45 @@ class Beliefs:
             rest = self.conditionals[k] * self._from_parent(k, sums, mean)
             sums[k] = self.masses[k] * sums[k] + rest
         return sums
+
+    def products(self, tables: Sequence[Table]) -> Floats:
+        """The mean of the product of each two of these tables.
+
+        A table's mean given the separator passes from bucket to bucket, and two are multiplied
+        where they first meet.
+        """
+        products = np.zeros((len(tables),) * 2)
+        roots: list[_Stack] = []
+        stacks: list[list[_Stack]] = [[] for _ in self.order]
+        for number, (scope, table) in enumerate(tables):
+            products[number, number] = np.vdot(self.on(scope, self.masses), table * table)
+            stacks[_first_holding(self.order, scope)].append(_Stack([number], scope, table[None]))
+        for k, (bucket, parent) in enumerate(zip(self.order, self._parents, strict=True)):
+            own, stacks[k] = sorted(stacks[k], key=lambda stack: len(stack.numbers)), []
+            for few, many in combinations(own, 2):
+                for number, table in zip(few.numbers, few.tables, strict=True):
+                    masses = self.masses[k] * widened(table, few.scope, bucket.scope)
+                    masses = narrowed(masses, bucket.scope, many.scope)
+                    means = np.tensordot(many.tables, masses, masses.ndim)
+                    products[number, many.numbers] = products[many.numbers, number] = means
+            if own:
+                passed = _Stack(
+                    [number for stack in own for number in stack.numbers],
+                    bucket.separator,
+                    np.concatenate([self._given_separator(k, stack) for stack in own]),
+                )
+                (roots if parent is None else stacks[parent]).append(passed)
+        for one, other in permutations(roots, 2):  # they are independent
+            products[np.ix_(one.numbers, other.numbers)] = np.outer(one.tables, other.tables)
+        return products
+
+    def _given_separator(self, k: int, stack: _Stack) -> Floats:
+        bucket = self.order[k]
+        scope = tuple(sorted({*stack.scope, *bucket.separator}))
+        conditional = narrowed(self.conditionals[k], bucket.scope, scope)
+        own, kept = ([scope.index(v) for v in part] for part in (stack.scope, bucket.separator))
+        operands: list[Any] = [stack.tables, [..., *own], conditional, list(range(len(scope)))]
+        return np.einsum(*operands, [..., *kept], optimize=True)
 
     def on(self, scope: Scope, tables: list[Floats]) -> Floats:
         """From a table for each bucket, such as `masses`, the marginal on a scope within one."""

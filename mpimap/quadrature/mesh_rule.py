@@ -18,7 +18,7 @@ from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import EVERY_NODE
 from mpimap.grids.tensor import RowMatrix, gathered, spread_out
 from mpimap.quadrature.elimination import Beliefs, Table, buckets, table_entries
-from mpimap.quadrature.rule import Ranks
+from mpimap.quadrature.rule import Parts, Products, Ranks
 
 ORDER = 4  # Gauss points to a cell and axis
 _FEWEST_CELLS = 3  # as a level: a smooth e^u can be narrow beside a coarse cell
@@ -101,6 +101,9 @@ class MeshRule:
         own._rank, own._size = rank, size
         return own
 
+    def loosened(self, decrement: float) -> "MeshRule":
+        return self
+
     def carriers(self, grids: Grids) -> Grids:
         return self._grids
 
@@ -136,6 +139,13 @@ class MeshRule:
         return lambda values: self._tested(
             masses, masses.weighted(self._tabulation.tables(self._grids, values))
         )
+
+    def products(self, basis: Basis, parts: Parts, ranks: Ranks) -> Products | None:
+        if len(self._grids.levels) == 1:
+            return None
+        grids = Grids([level for level, _ in parts], basis)
+        values = np.hstack([part for _, part in parts])
+        return lambda masses: masses.products(self._tabulation.tables(grids, values))
 
     def stencil(self, basis: Basis, level: Level, masses: Beliefs, ranks: Ranks) -> Floats:
         own = masses.on(tuple(active_axes(level)), masses.masses)

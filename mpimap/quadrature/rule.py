@@ -1,6 +1,6 @@
 """Quadrature against the base measure: what a rule offers, and the rule of scattered points."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,8 +12,16 @@ from mpimap.grids.levels import Level
 from mpimap.grids.scattered import Grids, bin_stencil
 from mpimap.grids.sparse_basis import EVERY_NODE
 
+Parts = Sequence[tuple[Level, Floats]]  # functions, each on a grid of its own
+Products = Callable[[Any], Floats]
+
+_BLOCK = 2**13  # points at which many functions are tabulated at once
+_KEPT_VALUES = 2**25  # of those tables, from one Newton step to the next
+
 
 class Ranks(Protocol):
+    def pulse(self) -> None: ...
+
     def sum(self, local: Floats) -> Floats: ...
 
     def max(self, local: Floats) -> Floats: ...
@@ -31,6 +39,9 @@ class Rule(Protocol):
         """The nodes of the first axis that this share touches."""
 
     def share(self, rank: int, size: int) -> "Rule": ...
+
+    def loosened(self, decrement: float) -> "Rule":
+        """A cheaper form, if there is one that serves after a Newton step of this decrement."""
 
     def carriers(self, grids: Grids) -> Grids:
         """The grids on which this rule wants a function of `grids`. Nodal arrays below are
@@ -50,6 +61,12 @@ class Rule(Protocol):
     def second_moments(self, carriers: Grids, masses: Any) -> Callable[[Floats], Floats]:
         """Multiplication by S, where S_ij = Σ mass · φ_i φ_j."""
 
+    def products(self, basis: Basis, parts: Parts, ranks: Ranks) -> Products | None:
+        """Takes masses to Σ mass · f g for each two of these functions. That call is collective.
+
+        None if the rule has no quicker way than to multiply each of them by S.
+        """
+
     def stencil(self, basis: Basis, level: Level, masses: Any, ranks: Ranks) -> Floats:
         """S on one grid, over all shares. Collective."""
 
@@ -66,8 +83,12 @@ class SampledRule:
         own = slice(count * rank // size, count * (rank + 1) // size)
         return SampledRule(np.ascontiguousarray(self.points[:, own]), self.log_weights[own])
 
+    def loosened(self, decrement: float) -> "SampledRule":
+        return self
+
     def carriers(self, grids: Grids) -> Grids:
-        return grids
+        merged = grids.merged()
+        return merged if merged.size < len(self.log_weights) * len(grids.levels) else grids
 
     def evaluate(self, carriers: Grids, values: Floats) -> Floats:
         return carriers.evaluate(values, self.points)
@@ -90,6 +111,29 @@ class SampledRule:
 
     def second_moments(self, carriers: Grids, masses: Any) -> Callable[[Floats], Floats]:
         return lambda values: self.moments(carriers, masses * self.evaluate(carriers, values))
+
+    def products(self, basis: Basis, parts: Parts, ranks: Ranks) -> Products:
+        functions = [(Grids([level], basis), values) for level, values in parts]
+        kept: dict[int, Floats] = {}
+
+        def table(start: int) -> Floats:
+            if start in kept:
+                return kept[start]
+            points = np.ascontiguousarray(self.points[:, start : start + _BLOCK])
+            values = np.array([grid.evaluate(own, points) for grid, own in functions])
+            if (start + _BLOCK) * len(parts) <= _KEPT_VALUES:
+                kept[start] = values
+            return values
+
+        def products(masses: Floats) -> Floats:
+            total = np.zeros((len(parts),) * 2)
+            for start in range(0, len(masses), _BLOCK):
+                ranks.pulse()
+                weighted = table(start) * np.sqrt(masses[start : start + _BLOCK])
+                total += weighted @ weighted.T
+            return ranks.sum(total)
+
+        return products
 
     def stencil(self, basis: Basis, level: Level, masses: Any, ranks: Ranks) -> Floats:
         return ranks.sum(bin_stencil(basis, level, self.points, masses))

@@ -6,6 +6,7 @@ The parts are independent Gaussian processes, so a rough part does not roughen t
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
@@ -28,7 +29,7 @@ class AdditiveSpace(SumSpace):
         self, priors: Mapping[Level, Prior], load: Floats, rule: Rule, solver: str, pool: Pool
     ) -> None:
         super().__init__(priors, rule, solver, pool)
-        self.load = load
+        self.load, self.carriers = load, self.grids
         self._places = dict(self.grids.parts(np.arange(self.grids.size)))
 
     def values(self, coefficients: Floats, grids: Grids) -> Floats:
@@ -37,6 +38,9 @@ class AdditiveSpace(SumSpace):
     def prior(self, coefficients: Floats) -> Floats:
         parts = self.grids.parts(coefficients)
         return np.concatenate([self.priors[level].times(level, part) for level, part in parts])
+
+    def prior_products(self, members: sparse.csr_array) -> Floats:
+        return np.diag(members @ self.prior(members.sum(0)))  # no two share a grid
 
     def duality_gap(self, gradient: Floats) -> float:
         parts = self.grids.parts(gradient)

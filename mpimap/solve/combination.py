@@ -7,6 +7,7 @@ from scipy import sparse
 
 from mpimap.arrays import Floats
 from mpimap.grids.levels import combination_coefficients
+from mpimap.quadrature.rule import Parts
 from mpimap.solve.problem import Component
 from mpimap.solve.sum_space import SumSpace
 
@@ -16,6 +17,7 @@ class Members:
     """The component solutions, as members of the sum of their spaces."""
 
     rows: sparse.csr_array  # one for each. Dense, they would grow as the number of grids squared
+    parts: Parts  # each on its own grid, where it may differ from its row by a constant
     classical: Floats  # the combination technique's coefficient of each
     best: int  # the one of least j
 
@@ -27,6 +29,7 @@ class Members:
         coefficients = combination_coefficients(whole.grids.levels)
         return cls(
             sparse.csr_array(parts, (len(components), len(whole.load))),
+            [(c.level, c.values) for c in components],
             np.array([coefficients[c.level] for c in components], float),
             int(np.argmin([c.objective for c in components])),
         )

@@ -1,6 +1,7 @@
 """Newton–Galerkin on single grids, which the master hands out to the ranks."""
 
 import time
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,18 +11,23 @@ from mpimap.errors import ConvergenceError
 from mpimap.grids.levels import Level, active_axes, cell_count
 from mpimap.grids.scattered import Grids
 from mpimap.quadrature.choice import OnCells
-from mpimap.solve.grid_space import GridSpace
+from mpimap.solve.grid_space import GridSpace, Solvers, ThriftyGridSpace
 from mpimap.solve.newton import Minimum, Progress, newton
 from mpimap.solve.objective import Iterate, evaluate
 from mpimap.solve.problem import Component, Problem
 
+_FAR = 1e-3  # a decrement that a coarser grid's solution is expected to exceed
 
-def _start(space: GridSpace, problem: Problem) -> Iterate:
-    """The better of zero and a guess: the scheme's, or the logarithm of the loads' histogram."""
+
+def _start(space: GridSpace, problem: Problem, coarser: Sequence[Component]) -> Iterate:
+    if coarser:  # j is convex, so their mean is at least as good as they are on average
+        finer = [space.grids.basis.prolong(c.values, c.level, space.level) for c in coarser]
+        return evaluate(space, np.mean(finer, 0), rule=space.rule.loosened(_FAR))
     flat, prior = evaluate(space, np.zeros(len(space.load))), problem.scheme.prior_of(space.level)
     guess = problem.scheme.guess(space.level)
     if guess is None and isinstance(problem.quadrature, OnCells) and set(prior.ends) == {"free"}:
-        guess = np.log(space.load / (space.moments(flat.masses) + 1e-300) + prior.strength)
+        histogram = space.load / (space.moments(flat.masses) + 1e-300)
+        guess = np.log(histogram + prior.strength)
     return flat if guess is None else min(flat, evaluate(space, guess), key=lambda at: at.objective)
 
 
@@ -31,16 +37,32 @@ def _cost(level: Level) -> float:
 
 
 def solve_grid(
-    problem: Problem, level: Level, team: Pool, rank: int, memo: Memo[Progress | None] | None = None
+    problem: Problem,
+    level: Level,
+    team: Pool,
+    rank: int,
+    memo: Memo[Progress | None] | None = None,
+    coarser: Sequence[Component] = (),
+    solvers: Solvers | None = None,
 ) -> tuple[Component, GridSpace, Minimum]:
-    """Collective over the team."""
+    """It starts from any solutions on `coarser` grids. Collective over the team."""
     began, memo = time.perf_counter(), memo or Memo(None)
-    load = problem.grids.load_on(problem.loads, level)
+    load, prior = problem.grids.load_on(problem.loads, level), problem.scheme.prior_of(level)
     rule = problem.quadrature.on_grid(Grids([level], problem.grids.basis))
-    space = GridSpace(level, load, problem.scheme.prior_of(level), rule, problem.solver, team)
-    found = newton(space, memo.value or _start(space, problem), problem.tolerance, memo.keep)
+    space = ThriftyGridSpace(level, load, prior, rule, problem.solver, team, solvers)
+    start = memo.value or _start(space, problem, coarser)
+    found = newton(space, start, problem.tolerance, memo.keep)
     results = found.at.coefficients, found.at.objective, found.steps, found.converged
     return Component(level, *results, rank, time.perf_counter() - began), space, found
+
+
+def _waves(starts: Mapping[Level, list[Level]]) -> list[list[Level]]:
+    """The grids in groups, each of which needs only the solutions of earlier groups."""
+    depths: dict[Level, int] = {}
+    for level in sorted(starts, key=sum):
+        depths[level] = 1 + max((depths[coarser] for coarser in starts[level]), default=0)
+    alike = sorted(depths, key=sorted)
+    return [[k for k in alike if depths[k] == depth] for depth in sorted(set(depths.values()))]
 
 
 def solve_components(
@@ -50,14 +72,16 @@ def solve_components(
     pool: Pool,
     solved: Memo[list[Component]] | None = None,
 ) -> list[Component]:
-    """Collective. The dearest grids go first, and those already `solved` not at all."""
+    """Collective. Those already `solved` are skipped."""
     memo = solved or Memo[list[Component]]([])
     known = {component.level: component for component in memo.value}
-    rest = [level for level in levels if level not in known]
+    starts, solvers = problem.scheme.starts(levels), Solvers()
 
     def work(level: Level, team: Pool) -> Component | ConvergenceError:
+        coarser = [known[other] for other in starts[level]]
+        shared = solvers if team.size == 1 else None  # a team may not outlast its task
         try:
-            return solve_grid(problem, level, team, pool.rank)[0]
+            return solve_grid(problem, level, team, pool.rank, None, coarser, shared)[0]
         except ConvergenceError as error:  # callers try again, so all ranks must learn of it
             return error
 
@@ -65,8 +89,10 @@ def solve_components(
         if isinstance(result, Component):
             memo.keep([*memo.value, result])
 
-    for result in pool.map(work, rest, [_cost(level) for level in rest], group_size, done):
-        if isinstance(result, ConvergenceError):
-            raise result
-        known[result.level] = result
+    for wave in _waves(starts):
+        rest = [level for level in wave if level not in known]
+        for result in pool.map(work, rest, [_cost(level) for level in rest], group_size, done):
+            if isinstance(result, ConvergenceError):
+                raise result
+            known[result.level] = result
     return [known[level] for level in levels]

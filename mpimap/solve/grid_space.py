@@ -8,7 +8,7 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
-from mpimap.backends.solvers import Pattern, make_solver
+from mpimap.backends.solvers import Pattern, Solver, make_solver
 from mpimap.grids.basis import HATS, Basis
 from mpimap.grids.levels import Level, active_axes
 from mpimap.grids.prior import Prior
@@ -20,6 +20,10 @@ from mpimap.solve.conjugate_gradients import conjugate_gradients
 from mpimap.solve.objective import Iterate
 
 _FORCING = 0.01  # the most of the squared residual that an inexact step may leave
+_ALWAYS_FACTORED = 6000  # unknowns; on a larger grid a solver may iterate instead
+
+Axes = tuple[tuple[int, str], ...]  # the level and the boundary condition of each active axis
+Solvers = dict[tuple[Axes, bool], Solver]
 
 
 @dataclass(frozen=True)
@@ -33,56 +37,79 @@ class _Layout:
     entry_signs: Floats | None  # None if all are 1
 
 
-@lru_cache(maxsize=8)
-def _layout(basis: Basis, axes: tuple[tuple[int, str], ...]) -> _Layout:
-    sizes = [basis.dimension(*axis) for axis in axes]
-    # The longest axis varies slowest, which makes the band narrowest.
-    order = np.argsort(sizes, kind="stable")
-    strides = np.empty(len(axes), np.int32)
-    strides[order] = np.cumprod([1, *np.take(sizes, order[:-1])])
+@lru_cache(maxsize=16)
+def _layout(basis: Basis, axes: Axes) -> _Layout:
     unknowns = rows = columns = places = np.zeros(1, np.int32)
     signs = entry_signs = np.ones(1)
-    mirrored = any(end == "zero" for _, end in axes)
-    for (level, end), stride in zip(axes, strides, strict=True):
+    mirrored, size = any(end == "zero" for _, end in axes), 1
+    for level, end in axes:
         along, sign = basis.unknowns(level, end)
-        along, (row, column, place) = along.astype(np.int32) * stride, basis.neighbours(level)
-        live = sign[row] * sign[column] != 0
-        row, column, place = row[live], column[live], place[live]
-        unknowns, signs = np.add.outer(unknowns, along).ravel(), outer([signs, sign])
-        rows, columns = np.add.outer(rows, along[row]), np.add.outer(columns, along[column])
-        places = np.add.outer(places * basis.products.length(level), place)
+        along, (row, column, place) = along.astype(np.int32), basis.neighbours(level)
+        live, count = sign[row] * sign[column] != 0, basis.dimension(level, end)
+        row, column, place, size = row[live], column[live], place[live], size * count
+        unknowns, signs = np.add.outer(unknowns * count, along).ravel(), outer([signs, sign])
+        rows = np.add.outer(rows * count, along[row]).ravel()
+        columns = np.add.outer(columns * count, along[column]).ravel()
+        places = np.add.outer(places * basis.products.length(level), place).ravel()
         entry_signs = outer([entry_signs, sign[row] * sign[column]]) if mirrored else entry_signs
-    pattern = Pattern(math.prod(sizes), rows.ravel(), columns.ravel(), len(axes), basis.degree)
-    return _Layout(unknowns, signs, pattern, places.ravel(), entry_signs if mirrored else None)
+    pattern = Pattern(size, rows, columns, len(axes), basis.degree)
+    return _Layout(unknowns, signs, pattern, places, entry_signs if mirrored else None)
 
 
 class GridSystem:
-    """Solves Galerkin systems on one grid, under its boundary conditions."""
+    """Solves Galerkin systems on one grid, under its boundary conditions.
 
-    def __init__(self, level: Level, prior: Prior, solver: str, team: Pool) -> None:
-        axes = tuple((level[axis], prior.ends[axis]) for axis in active_axes(level))
-        self._layout = _layout(prior.basis, axes)
-        mass_like = len(axes) > 1 and 4 * prior.beta >= 2 ** max(level) and prior.basis == HATS
-        self._solver = make_solver(solver, self._layout.pattern, team, mass_like)
+    Systems that are used one after another may share `solvers`. Grids that differ only in the
+    order of their axes then share one analysis of the matrix.
+    """
+
+    def __init__(
+        self, level: Level, prior: Prior, solver: str, team: Pool, solvers: Solvers | None = None
+    ) -> None:
+        basis, axes = prior.basis, [(level[axis], prior.ends[axis]) for axis in active_axes(level)]
+        # The longest axis varies slowest, which makes the band narrowest.
+        self._order = sorted(range(len(axes)), key=lambda k: -basis.dimension(*axes[k]))
+        ordered = tuple(axes[k] for k in self._order)
+        self._layout = layout = _layout(basis, ordered)
+        self._stencil_shape = [basis.products.length(entry) for entry, _ in axes]
+        shape = basis.shape(level)
+        back = np.argsort(np.arange(math.prod(shape)).reshape(shape).transpose(self._order), None)
+        self._unknowns, self._signs = layout.unknowns[back], layout.signs[back]
+        large = basis == HATS and len(axes) > 1 and layout.pattern.size > _ALWAYS_FACTORED
+        mass_like = large and 4 * prior.beta >= 2 ** max(level)
+        self.may_iterate = mass_like or (large and len(axes) > 2)
+        solvers = {} if solvers is None else solvers
+        if (key := (ordered, mass_like)) not in solvers:
+            solvers.clear()  # like grids come in a row, and a factor can be large
+            solvers[key] = make_solver(solver, layout.pattern, team, mass_like)
+        self._solver = solvers[key]
 
     def factor(self, stencil: Floats) -> None:
-        entries, signs = stencil.take(self._layout.places), self._layout.entry_signs
+        ordered = stencil.reshape(self._stencil_shape).transpose(self._order)
+        entries, signs = ordered.take(self._layout.places), self._layout.entry_signs
         self._solver.factor(entries if signs is None else entries * signs)
 
     def solve(self, load: Floats) -> Floats:
         """From integrals against every function of the grid, to all their coefficients."""
-        unknowns, signs = self._layout.unknowns, self._layout.signs
+        unknowns, signs = self._unknowns, self._signs
         return self._solver.solve(np.bincount(unknowns, load * signs))[unknowns] * signs
 
 
 class GridSpace:
     def __init__(
-        self, level: Level, load: Floats, prior: Prior, rule: Rule, solver: str, pool: Pool
+        self,
+        level: Level,
+        load: Floats,
+        prior: Prior,
+        rule: Rule,
+        solver: str,
+        pool: Pool,
+        solvers: Solvers | None = None,
     ) -> None:
         self.level, self.load, self.pool = level, load, pool
         self.grids = Grids([level], prior.basis)
         self._shape = prior.basis.shape(level)
-        self._system = GridSystem(level, prior, solver, pool)
+        self._system = GridSystem(level, prior, solver, pool, solvers)
         self._has_constant = all(prior.ends[axis] != "zero" for axis in active_axes(level))
         self.rule = rule.share(self.pool.rank, self.pool.size)
         self.set_prior(prior)
@@ -132,24 +159,38 @@ class GridSpace:
 
 
 class ThriftyGridSpace(GridSpace):
-    """For a run of similar problems. An old factor preconditions the steps while it serves."""
+    """For a run of similar Newton steps. An old factor preconditions them while it serves."""
 
+    urgency = 0.25  # of conjugate gradients
     _factored = False
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
+        step = self._by_old_factor(at, moments, gradient) if self._factored else None
+        if step is None:
+            self._factored = False  # until the factor has succeeded
+            step = super().newton_step(at, moments, gradient)
+            self._factored = not self._system.may_iterate
+        return step
+
+    def _by_old_factor(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats | None:
         # About half as many iterations as cost one new factor, whose time grows with the band.
         most = math.prod(sorted(self._shape)[:-1]) // 12
-        if self._factored and most > 2:
-            second_moments = self.rule.second_moments(self.grids, at.masses)
+        if most <= 2:
+            return None
+        second_moments = self.rule.second_moments(self.grids, at.masses)
+        # Only the prior sees a constant, too faintly for an iteration to find. So it is eliminated.
+        one = self._prior_of_one
+        level = one / one.sum() if self._has_constant else np.zeros(len(one))
 
-            def hessian(vector: Floats) -> Floats:
-                image = self.pool.sum(second_moments(vector))
-                return image + self.prior(vector) - moments * (moments @ vector)
+        def hessian(vector: Floats) -> Floats:
+            image = np.zeros(len(vector))
+            self._slab(image)[:] = second_moments(self._slab(vector))
+            image = self.pool.sum(image) + self.prior(vector)
+            return image - moments * (moments @ vector) - one * (level @ vector)
 
-            step = np.zeros(len(gradient))
-            if conjugate_gradients(hessian, self._system.solve, step, -gradient, _FORCING, most, 0):
-                return step
-        self._factored = False  # until the factor has succeeded
-        step = super().newton_step(at, moments, gradient)
-        self._factored = True
-        return step
+        step, residual = np.zeros(len(gradient)), one * (level @ at.coefficients) - gradient
+        if not conjugate_gradients(
+            hessian, self._system.solve, step, residual, _FORCING, most, self.urgency
+        ):
+            return None
+        return step - level @ (at.coefficients + step)

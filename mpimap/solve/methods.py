@@ -9,6 +9,7 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.memo import Memo
 from mpimap.backends.pool import Pool
 from mpimap.grids.levels import combination_coefficients
+from mpimap.quadrature.choice import OnCells
 from mpimap.solve.combination import Members
 from mpimap.solve.components import solve_components, solve_grid
 from mpimap.solve.newton import Minimum, Progress
@@ -17,7 +18,7 @@ from mpimap.solve.opticom import opticom, opticom_iteration
 from mpimap.solve.problem import Component, Problem, Solution
 from mpimap.solve.sum_space import SumSpace
 
-_START_TOLERANCE = 1e-5
+_ROUGH_TOLERANCE = 1e-5
 
 
 def solve(
@@ -37,8 +38,11 @@ def solve(
     components = []
     if method != "linear":
         wanted = list(combination_coefficients(problem.scheme.levels))
-        # The last half of their steps only lower u where it has no mass, and `sparse` redoes that.
-        tolerance = max(problem.tolerance, _START_TOLERANCE if method == "sparse" else 0)
+        # `sparse` only starts from the components. Opticom on sampled points errs by more than
+        # tighter components would gain.
+        sampled = isinstance(problem.quadrature, OnCells) and problem.quadrature.sampled
+        roughly = method == "sparse" or (method == "opticom" and sampled)
+        tolerance = max(problem.tolerance, _ROUGH_TOLERANCE if roughly else 0)
         with journal.phase("components", f"solving the component grids ({len(wanted)})"):
             components = solve_components(
                 replace(problem, tolerance=tolerance), wanted, group_size, pool, solved

@@ -68,13 +68,15 @@ def newton(
 
 
 def _damped(space: Space, at: Iterate, step: Floats, decrement: float) -> Iterate:
-    """Halve the step until Armijo's condition holds."""
-    change = space.exponent(step)
+    """Halve the step until Armijo's condition holds. Far from the minimum a looser rule serves."""
+    change, rule = space.exponent(step), space.rule.loosened(decrement)
     noise = _ROUNDING * (1 + np.abs(at.coefficients * space.load).sum() + abs(at.log_normaliser))
-    for _ in range(60):
-        trial = evaluate(space, at.coefficients + step, at.exponent + change)
-        if trial.objective <= at.objective - 0.01 * decrement + noise + space.rule.noise:
+    for halvings in range(60):
+        trial = evaluate(space, at.coefficients + step, at.exponent + change, rule)
+        if trial.objective <= at.objective - 0.01 * decrement + noise + rule.noise:
             return trial
+        if not halvings and space.rule.loosened(np.inf) is not space.rule:
+            at = evaluate(space, at.coefficients, at.exponent, rule)  # its j was another rule's
         step, decrement = step / 2, decrement / 2
         change /= 2
     raise ConvergenceError("Newton's line search found no descent; try a larger alpha")

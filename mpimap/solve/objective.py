@@ -47,10 +47,12 @@ class Iterate:
     objective: float
 
 
-def evaluate(space: Space, coefficients: Floats, exponent: Floats | None = None) -> Iterate:
-    """Collective."""
+def evaluate(
+    space: Space, coefficients: Floats, exponent: Floats | None = None, rule: Rule | None = None
+) -> Iterate:
+    """By the space's rule, or a looser form of it. Collective."""
     exponent = space.exponent(coefficients) if exponent is None else exponent
-    masses, log_normaliser = space.rule.weigh(exponent, space.pool)
+    masses, log_normaliser = (rule or space.rule).weigh(exponent, space.pool)
     rest = coefficients @ (space.prior(coefficients) / 2 - space.load)
     return Iterate(coefficients, exponent, masses, log_normaliser, float(log_normaliser + rest))
 

@@ -27,24 +27,23 @@ def opticom(
     Given `blends`, whose rows combine the components, it minimises over the span of those alone.
     """
     count = len(members.classical)
-    blends = np.eye(count) if blends is None else blends
-    span = SpanSpace(whole, blends @ members.rows)
+    span = SpanSpace(whole, members, blends)
     start: Iterate | Progress
     # Progress is kept in the whole space, since the span's coordinates depend on rounding.
     if memo.value:
-        start = replace(memo.value, coefficients=span.frame @ memo.value.coefficients)
+        start = replace(memo.value, coefficients=span.projected(memo.value.coefficients))
     else:
         guesses = np.array(
             [members.classical, np.full(count, 1 / count), np.eye(count)[members.best]]
         )
-        starts = (evaluate(span, guess) for guess in guesses @ members.rows @ span.frame.T)
+        starts = (evaluate(span, span.projected(guess @ members.rows)) for guess in guesses)
         start = min(starts, key=lambda at: at.objective)
 
     def keep(progress: Progress) -> None:
-        memo.keep(replace(progress, coefficients=progress.coefficients @ span.frame))
+        memo.keep(replace(progress, coefficients=span.embedded(progress.coefficients)))
 
     found = newton(span, start, tolerance, keep)
-    return span, found, found.at.coefficients @ span.mixing @ blends
+    return span, found, found.at.coefficients @ span.mixing
 
 
 def opticom_iteration(
@@ -57,5 +56,5 @@ def opticom_iteration(
     """
     blends = np.array([members.classical, np.ones(len(members.classical))])
     span, found, coefficients = opticom(whole, members, _START_TOLERANCE, Memo(None), blends)
-    start = replace(found.at, coefficients=found.at.coefficients @ span.frame)
+    start = replace(found.at, coefficients=span.embedded(found.at.coefficients))
     return newton(whole, memo.value or start, tolerance, memo.keep), coefficients

@@ -7,7 +7,14 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
-from mpimap.grids.levels import Level, active_axes, combination_coefficients, covers, maximal
+from mpimap.grids.levels import (
+    Level,
+    active_axes,
+    combination_coefficients,
+    covers,
+    just_below,
+    maximal,
+)
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.grids.sparse_basis import SparseBasis, Synthesis
@@ -28,6 +35,11 @@ class OnePrior:
 
     def guess(self, level: Level) -> Floats | None:
         return None
+
+    def starts(self, levels: list[Level]) -> dict[Level, list[Level]]:
+        """For each of these grids, those among them from whose solutions it starts."""
+        known = set(levels)
+        return {level: [k for k in just_below(level) if k in known] for level in levels}
 
     def space(
         self, grids: Grids, loads: Floats, quadrature: Quadrature, solver: str, pool: Pool
@@ -74,6 +86,9 @@ class Additive:
     def guess(self, level: Level) -> Floats | None:
         own = (term for term in self.terms if term.level == level and term.values)
         return next((term.values[self.trial] for term in own), None)
+
+    def starts(self, levels: list[Level]) -> dict[Level, list[Level]]:
+        return {level: [] for level in levels}
 
     def scaled(self, factor: float) -> "Additive":
         """With every prior this many times as strong."""

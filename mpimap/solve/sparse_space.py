@@ -1,6 +1,7 @@
 """The sparse grid space of the papers: the sum of the grids' spaces, under one prior."""
 
 import numpy as np
+from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool
@@ -30,6 +31,9 @@ class SparseSpace(SumSpace):
 
     def prior(self, coefficients: Floats) -> Floats:
         return self.strength * coefficients
+
+    def prior_products(self, members: sparse.csr_array) -> Floats:
+        return self.strength * (members @ members.T).toarray()
 
     def duality_gap(self, gradient: Floats) -> float:
         return float(gradient @ gradient) / (2 * self.strength)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.pool import Pool, failing_together, share_by_cost
@@ -44,6 +45,10 @@ class SumSpace(ABC):
 
     @abstractmethod
     def prior(self, coefficients: Floats) -> Floats: ...
+
+    @abstractmethod
+    def prior_products(self, members: sparse.csr_array) -> Floats:
+        """The prior's inner product of each two rows, which `member` made from different grids."""
 
     @abstractmethod
     def duality_gap(self, gradient: Floats) -> float: ...

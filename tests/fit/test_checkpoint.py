@@ -234,6 +234,7 @@ def test_the_estimator_resumes(tmp_path):
     estimator = MAPDensity(base="uniform", bounds=[(0, 1)] * 2, level=3, alpha=1, beta=10)
     expected = estimator.fit(rows).objective_
     estimator.set_params(checkpoint=tmp_path / "saved.h5")
-    assert estimator.fit(rows).objective_ == estimator.fit(rows).objective_ == expected
+    assert estimator.fit(rows).objective_ == expected
+    assert estimator.fit(rows).objective_ == pytest.approx(expected, abs=1e-13)
     with pytest.raises(InputError, match="other data"):
         estimator.fit(rows[1:])

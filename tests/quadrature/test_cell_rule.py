@@ -9,8 +9,10 @@ from scipy.special import logsumexp, roots_legendre
 
 from mpimap.backends.pool import Pool
 from mpimap.grids.basis import HATS
+from mpimap.grids.levels import on_axes, regular_scheme
 from mpimap.grids.scattered import Grids, bin_stencil
 from mpimap.quadrature.cell_rule import CellRule
+from mpimap.quadrature.sampled_cells import log_integral_by_cells
 
 
 def dense_rule(level, order):
@@ -43,3 +45,31 @@ def test_a_rough_exponent(level, order, height):
     for coarser in (level, (1,) * len(level), (1,) + (0,) * (len(level) - 1)):
         expected = bin_stencil(HATS, coarser, points, np.exp(logs - logsumexp(logs)))
         assert_allclose(rule.stencil(HATS, coarser, masses, Pool()), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("decrement", [1, 1e-4])
+def test_a_loosened_rule_keeps_to_its_noise(decrement):
+    level = (1, 2, 1, 1)
+    u = 5 * np.random.default_rng(0).normal(size=HATS.count(level))
+    points, weights = dense_rule(level, 12)
+    exact = logsumexp(Grids([level], HATS).evaluate(u, points) + np.log(weights))
+    rule = CellRule(level).loosened(decrement)
+    assert rule.noise > 10 * CellRule(level).noise
+    assert rule.weigh(u, Pool())[1] == pytest.approx(exact, abs=3 * rule.noise)
+
+
+@pytest.mark.parametrize("needle", [0, 45])
+def test_sampled_cells_find_a_needle(needle):
+    """u is a sum of functions of one axis, so its integral is a product of closed forms."""
+    levels = regular_scheme(4, 5)
+    grids, rng = Grids(levels, HATS), np.random.default_rng(0)
+    lines = -30 * (np.linspace(0, 1, 33) - rng.uniform(0.4, 0.6, (4, 1))) ** 2
+    if needle:
+        lines[:, 0], lines[:, 1] = 6, -needle
+    values = grids.collect([(on_axes(4, [axis], [5]), line) for axis, line in enumerate(lines)])
+    rises = np.abs(np.diff(lines))
+    tops = np.maximum(lines[:, 1:], lines[:, :-1])
+    exact = logsumexp(tops + np.log(-np.expm1(-rises) / rises / 32), axis=1).sum()
+    found, error = log_integral_by_cells(grids, values, 1e-3, [0], Pool())
+    assert error < 1.5e-3
+    assert found == pytest.approx(exact, abs=4 * error)

@@ -45,6 +45,9 @@ def test_sums_marginals_and_second_moments(seed, height):
         )
         expected = narrowed(masses * added(function), WHOLE, scope)
         assert_allclose(beliefs.on(scope, weighted), expected, atol=1e-9)
+    wide = [widened(table, scope, WHOLE) for scope, table in function]
+    expected = [[np.sum(masses * one * other) for one in wide] for other in wide]
+    assert_allclose(beliefs.products(function), expected, atol=1e-9)
     kept = (1, 4)
     found = added(summed_out(logs, kept), kept)
     assert_allclose(found, logsumexp(added(logs), (0, 2, 3, 5)), atol=1e-9)

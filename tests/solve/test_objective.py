@@ -7,20 +7,23 @@ import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from mpimap import ConvergenceError
+from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.grids.basis import HATS
 from mpimap.grids.levels import combination_coefficients, regular_scheme
 from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
-from mpimap.quadrature.choice import OnPoints
+from mpimap.quadrature.cell_rule import CellRule
+from mpimap.quadrature.choice import OnCells, OnPoints
 from mpimap.quadrature.rule import SampledRule
 from mpimap.solve import newton
 from mpimap.solve.components import solve_components
-from mpimap.solve.methods import combine
+from mpimap.solve.methods import combine, solve
 from mpimap.solve.problem import Problem
 from mpimap.solve.schemes import OnePrior
 
@@ -135,3 +138,18 @@ def test_a_spike_far_narrower_than_a_cell_is_normalised(method):
     u = density.logpdf(np.c_[np.linspace(0, 1, 5)])
     assert u[2] - u[1] > 1e6
     assert exact_log_integral(u) == pytest.approx(0, abs=1e-6)
+
+
+def test_sampled_points_leave_no_room_for_needles():
+    """The points are drawn like the rows, so without the nodes none would be in a corner."""
+    rng, levels = np.random.default_rng(0), regular_scheme(4, 2)
+    law = stats.multivariate_normal(np.full(4, 0.5), 0.1**2 * (0.7 + 0.3 * np.eye(4)))
+    rows, points = (law.rvs(count, rng).clip(0, 1) for count in (100_000, 20_000))
+    rule = SampledRule(np.ascontiguousarray(points.T), -law.logpdf(points) - np.log(len(points)))
+    grids, prior = Grids(levels, HATS), Prior.of(0.001, 1, len(rows), ("free",) * 4)
+    loads = grids.bin(rows.T, np.full(len(rows), 1 / len(rows)))
+    problem = Problem(OnePrior(levels, prior), grids, loads, OnCells(1e-8, 4, rule), "scipy", 1e-6)
+    solution = solve(problem, "sparse", 1, Journal(), Pool())
+    u = Grids([(2,) * 4], HATS).collect(solution.grids.parts(solution.values))
+    exact = CellRule((2,) * 4).weigh(u, Pool())[1]
+    assert solution.log_normaliser == pytest.approx(exact, abs=0.1)
