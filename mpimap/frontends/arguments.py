@@ -13,7 +13,7 @@ from mpimap.data.domain import Domain
 from mpimap.errors import InputError
 from mpimap.io.memory import ArraySource
 from mpimap.io.readers.frames import FrameRows, is_frame, keys_of
-from mpimap.io.readers.labels import levels_by_place
+from mpimap.io.readers.labels import Coder, levels_by_place
 from mpimap.io.readers.table import positional_name
 from mpimap.io.source import Bounds
 from mpimap.queries.arguments import places
@@ -70,6 +70,7 @@ def source_of(rows: Any, sample_weight: Any, log_weight: Any, density: Density) 
     """Rows with a density's columns and levels."""
     weight_name, weights = _weighting(sample_weight, log_weight)
     frame = FrameRows(rows, density.columns)
+    frame.coders = {name: Coder(levels) for name, levels in density.categories.items()}
     return _source(frame, weight_name, weight_name and _weights(weights, weight_name, len(rows)))
 
 

@@ -1,7 +1,6 @@
 """An axis of a table or a picture: its range, and nodes that follow the mass along it."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,11 +8,12 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
+from mpimap.io.readers.labels import Levels
 from mpimap.io.source import Bounds
 from mpimap.measures.kinds import Periodic
 from mpimap.queries.density import Density
 from mpimap.queries.integration.replicates import quantiles
-from mpimap.queries.integration.sketch import Sketch
+from mpimap.queries.integration.sketch import LogDensity
 
 _SHOWN = 0.999  # of a column's mass
 _PILOT_NODES = 256  # even ones, and as many quantiles
@@ -32,6 +32,8 @@ class Axis:
     high: float
     periodic: bool  # then `high` is the same point as `low`, and no node
     log: bool = False
+    levels: Levels | None = None  # of a category, whose values are their places
+    whole: bool = False
 
     def places(self, values: Floats) -> Floats:
         return np.log(np.maximum(values, 1e-300)) if self.log else values
@@ -52,17 +54,34 @@ class Axis:
 class Profile:
     """One column's marginal, which decides where an axis lies and where it needs nodes."""
 
-    def __init__(self, density: Density, sketch: Sketch, name: str) -> None:
-        place = density.columns.index(name)
+    smooth = True  # whether it has a density between any values with a mass of their own
+
+    def __init__(
+        self, density: Density, name: str, draws: Floats, weights: Floats, logpdf: LogDensity
+    ) -> None:
+        place, order = density.columns.index(name), np.argsort(draws)
         self.name, self.periodic = name, density.periodic[place]
-        self.support = _closed(density.bounds[place], (-math.inf, math.inf))
-        order = np.argsort(sketch.points[place])
-        self._draws, self._weights = sketch.points[place, order], sketch.weights[order]
-        self.logpdf = sketch.marginal([place])
+        self.support = closed(density.bounds[place], (-math.inf, math.inf))
+        self._draws, self._weights, self.logpdf = draws[order], weights[order], logpdf
+
+    def points(self, axis: Axis) -> Floats:
+        """The values on an axis that have a mass of their own."""
+        return np.empty(0)
+
+    def off_points(self, values: Floats) -> Floats:
+        """Nodes, moved a little where the density would give a mass."""
+        return values
+
+    def room(self, axis: Axis) -> Floats:
+        """The width in which each of the `points` may be drawn."""
+        return np.empty(0)
+
+    def quantiles(self, shares: Floats) -> Floats:
+        return quantiles(self._draws, self._weights, shares)
 
     def heights(self, axis: Axis, values: Floats) -> Floats:
         """The log density of places."""
-        return self.logpdf(values[:, None]) + axis.log_stretch(values)
+        return self.logpdf(self.off_points(values)[:, None]) + axis.log_stretch(values)
 
     def moved(self, axis: Axis, values: Floats) -> Floats:
         """Angles are moved by whole periods, so that they start where the axis does."""
@@ -79,11 +98,11 @@ class Profile:
             fault = "it is periodic" if self.periodic else "over 5% of its mass is not positive"
             raise InputError(f"column {self.name!r} cannot have a logarithmic axis: {fault}")
         if self.periodic:
-            low, high = _closed(sides, self.support)
+            low, high = closed(sides, self.support)
             high += (most - least) * (high < low)  # upward across the seam
             return Axis(self.name, low, high, math.isclose(high - low, most - least, rel_tol=1e-12))
         scale = Axis(self.name, least, most, False, log)
-        low, high = _closed(sides, self._reach(scale, core))
+        low, high = closed(sides, self._reach(scale, core))
         return self.cut(replace(scale, low=low, high=high))
 
     def _reach(self, scale: Axis, core: float | None) -> tuple[float, float]:
@@ -106,8 +125,7 @@ class Profile:
 
     def marks(self, axis: Axis) -> Floats:
         """Quantiles inside an axis, so that some fall on any peak that holds mass."""
-        marks = quantiles(self._draws, self._weights, np.linspace(0, 1, _PILOT_NODES))
-        marks = self.moved(axis, marks)
+        marks = self.moved(axis, self.quantiles(np.linspace(0, 1, _PILOT_NODES)))
         return marks[(axis.low < marks) & (marks < axis.high)]
 
 
@@ -180,14 +198,7 @@ def checked(axis: Axis) -> Axis:
     return axis
 
 
-def rulers_of(density: Density, ranges: Mapping[str, Bounds]) -> list[Ruler]:
-    """One for each column."""
-    sketch = density.sketch()
-    profiles = [Profile(density, sketch, name) for name in density.columns]
-    return [Ruler(own, checked(own.axis(ranges.get(own.name)))) for own in profiles]
-
-
-def _closed(sides: Bounds | None, defaults: tuple[float, float]) -> tuple[float, float]:
+def closed(sides: Bounds | None, defaults: tuple[float, float]) -> tuple[float, float]:
     low, high = (
         default if side is None or math.isinf(side) else side
         for side, default in zip(sides or (None, None), defaults, strict=True)

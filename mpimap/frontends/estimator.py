@@ -142,18 +142,23 @@ class MAPDensity(DensityMixin, BaseEstimator):
     def score_samples(self, X: Any) -> Floats:
         """The log density of each row. Not collective."""
         source = self._source(X, None, None)
-        return np.concatenate(list(log_densities(self.density_, source)))
+        return np.concatenate(list(log_densities(self.density_, source, self._missing)))
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, log_weight: Any = None
     ) -> float:
         """The weighted mean log density. Not collective."""
         source = self._source(X, sample_weight, log_weight)
-        return mean_log_density(self.density_, source)
+        return mean_log_density(self.density_, source, self._missing)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         check_is_fitted(self, "density_")
         return self.density_.sample(n_samples, _seed(random_state))
+
+    @property
+    def _missing(self) -> str:
+        """In scores no row is dropped, so that all estimators are judged on the same rows."""
+        return "error" if self.missing == "error" else "keep"
 
     def _source(self, X: Any, sample_weight: Any, log_weight: Any) -> ArraySource:
         check_is_fitted(self, "density_")

@@ -3,7 +3,7 @@
 import csv
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
@@ -12,7 +12,9 @@ from typing import Any, TextIO
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.io.atomic import check_writable, replacing
+from mpimap.io.readers.labels import Levels
 from mpimap.io.readers.programs.runs import files_of_run
+from mpimap.io.readers.text.dialect import to_number
 
 _BINARY = (".h5", ".hdf5", ".npy", ".npz", ".parquet", ".gz", ".xlsx")
 
@@ -78,13 +80,40 @@ def distinct(names: Iterable[str]) -> list[str]:
     return result
 
 
-def write_csv(stream: TextIO, names: Sequence[str], blocks: Iterable[Floats]) -> None:
-    """Blocks of (rows, columns), each number with the digits that give it back exactly."""
+def label_cells(levels: Levels) -> list[Any]:
+    """Labels as a CSV file holds them. A lone sign or a signed number is no formula."""
+    if not any(isinstance(level, str | bool) for level in levels):
+        whole = all(float(level).is_integer() and abs(float(level)) < 2**53 for level in levels)
+        return list(map(int if whole else float, levels))
+    texts = list(map(str, levels))
+    return [text if len(text) < 2 or to_number(text) is not None else inert(text) for text in texts]
+
+
+def write_csv(
+    stream: TextIO,
+    names: Sequence[str],
+    blocks: Iterable[Floats],
+    levels: Mapping[int, Levels] | None = None,
+    whole: Collection[int] = (),
+) -> None:
+    """Blocks of (rows, columns), each number with the digits that give it back exactly.
+
+    A column with `levels` holds places among them.
+    """
     import polars
 
-    texts = (
-        polars.from_numpy(block, orient="row").write_csv(include_header=False) for block in blocks
-    )
+    cells = {k: polars.Series(label_cells(own)) for k, own in (levels or {}).items()}
+
+    def text_of(block: Floats) -> str:
+        frame = polars.from_numpy(block, orient="row")
+        for k in (*whole, *cells):
+            column = frame.to_series(k).cast(polars.Int128 if k in whole else polars.UInt32)
+            frame = frame.with_columns(
+                (cells[k][column] if k in cells else column).alias(column.name)
+            )
+        return frame.write_csv(include_header=False, quote_style="non_numeric")
+
+    texts = map(text_of, blocks)
     first = next(texts, "")  # bad input is most often found here, before anything is written
     # Quotes keep a name in one cell where semicolons, tabs or blanks would split it.
     quoting: Any = csv.QUOTE_MINIMAL if all(map(str.isidentifier, names)) else csv.QUOTE_ALL

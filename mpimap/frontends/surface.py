@@ -8,6 +8,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.frontends.axis import Axis
+from mpimap.frontends.labelling import labelled
 from mpimap.queries.density import Density
 from mpimap.queries.integration.sketch import LogDensity
 
@@ -33,7 +34,7 @@ class Surface:
     def of_logs(
         cls, logpdf: LogDensity, axes: Sequence[Axis], nodes: Sequence[Floats]
     ) -> "Surface":
-        return cls(axes, nodes, _tabulated(logpdf(_points(nodes)), axes, nodes))
+        return cls(axes, nodes, _tabulated(logpdf(_rows(axes, nodes)), axes, nodes))
 
     @property
     def places(self) -> list[Floats]:
@@ -45,7 +46,7 @@ class Surface:
         return _points(self.nodes)
 
     def banded(self, density: Density, confidence: float) -> "Surface":
-        limits = density.band(self.points, confidence)
+        limits = density.band(_rows(self.axes, self.nodes), confidence)
         lower, upper = (_tabulated(logs, self.axes, self.nodes) for logs in limits)
         return replace(self, band=(lower, upper))
 
@@ -62,6 +63,10 @@ class Surface:
 def _points(nodes: Sequence[Floats]) -> Floats:
     mesh = np.meshgrid(*nodes, indexing="ij", copy=False)
     return np.stack(mesh, axis=-1).reshape(-1, len(nodes))
+
+
+def _rows(axes: Sequence[Axis], nodes: Sequence[Floats]) -> Floats:
+    return labelled(_points(nodes), [axis.levels for axis in axes])
 
 
 def _tabulated(logs: Floats, axes: Sequence[Axis], nodes: Sequence[Floats]) -> Floats:

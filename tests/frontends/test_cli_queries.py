@@ -65,9 +65,9 @@ def test_score_weighs_the_mean_and_skips_no_row(cli, normal_fit, frame, logs):
     assert len(cli(*score, "--weights", "w").table) == 200
 
 
-def test_score_names_a_nan_and_keeps_the_old_table(cli, normal_fit, frame):
-    frame.loc[170, "b"] = np.nan
-    frame.to_csv("d.csv", index=False, na_rep="nan")
+def test_score_names_an_infinity_and_keeps_the_old_table(cli, normal_fit, frame):
+    frame.loc[170, "b"] = np.inf
+    frame.to_csv("d.csv", index=False)
     Path("out.csv").write_text("old")
     for options in ([], ["--mean"], ["-o", "out.csv"]):
         message = cli("score", normal_fit.model, "d.csv", *options).refusal

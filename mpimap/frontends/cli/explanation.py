@@ -8,7 +8,7 @@ from mpimap.grids.basis import Basis
 from mpimap.io.readers.table import listing
 from mpimap.model.report import ComponentReport, HeldOut, Report
 from mpimap.queries.density import Density
-from mpimap.settings import Settings
+from mpimap.settings import COLUMN_KINDS, Settings
 
 _BASES = {
     "uniform": "uniform on the box",
@@ -67,11 +67,39 @@ def _held_out(scores: HeldOut) -> str:
     return f"{scores['final']:.4f} ({scores['base']:.4f} for the base alone)"
 
 
-def summary(report: Report, path: str) -> str:
+def _shown(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _kinds(density: Density) -> Iterator[tuple[str, str]]:
+    """Each kind that there is, with its columns."""
+    remarks = {
+        name: f" (point mass{'es' * (len(atoms) > 1)} at {listing(list(map(_shown, atoms)), 6)})"
+        for name, atoms in density.atoms.items()
+    } | {
+        name: f" ({listing(list(map(_shown, levels)), 6)})"
+        for name, levels in density.categories.items()
+    }
+    for kind in COLUMN_KINDS:
+        if names := [name for name in density.columns if density.kinds[name] == kind]:
+            yield kind, ", ".join(listing([name]) + remarks.get(name, "") for name in names)
+
+
+def _empty_cells(report: Report) -> Iterator[tuple[str, str]]:
+    if rows := report.get("incomplete_rows"):
+        counts = [f"{n:,} in {listing([name])}" for name, n in report["empty_cells"].items() if n]
+        dropped = report["settings"]["missing"] == "drop"
+        fate = "dropped" if dropped else "used through the other columns"
+        yield "empty cells", f"{', '.join(counts)}; {_count(rows, 'row')} {fate}"
+
+
+def summary(density: Density, path: str) -> str:
+    report = density.report
     lines = [
         f"wrote {path}: {_rows(report)}; {report['seconds']['total']:.2f} s on "
         + _count(report["ranks"], "rank"),
         _order(report),
+        *map(": ".join, [*_kinds(density), *_empty_cells(report)]),
         f"method {report['method']}, base {report['base']}, "
         f"{_count(len(report['components']), 'component grid')}, "
         + f"alpha {report['alpha']:.3g}, beta {report['beta']:.3g}, " * _one_prior(report)
@@ -88,14 +116,16 @@ def _columns(density: Density) -> Iterator[str]:
     ):
         ends = ["" if side is None or math.isinf(side) else f"{side:g}" for side in sides]
         support = f" ({'periodic, ' * periodic}{':'.join(ends)})" if any(ends) else ""
+        support *= name not in density.categories
         yield listing([name]) + support
 
 
 def _facts(density: Density) -> Iterator[tuple[str, str]]:
     report = density.report
     yield "columns", ", ".join(_columns(density))
+    yield from _kinds(density)
     if density.given or list(density.columns) != report["columns"]:
-        given = ", ".join(f"{listing([name])} = {at:g}" for name, at in density.given.items())
+        given = ", ".join(listing([f"{name} = {_shown(at)}"]) for name, at in density.given.items())
         part = f"a conditional, given {given}," if given else "a marginal"
         yield "derived", f"{part} of the fit below, to {listing(report['columns'])}"
     if "divergence" in report:
@@ -104,6 +134,7 @@ def _facts(density: Density) -> Iterator[tuple[str, str]]:
         yield "divergence", f"{report['divergence']:.3g} (Kullback–Leibler)"
         return
     yield "data", _rows(report)
+    yield from _empty_cells(report)
     if "order" in report:  # the first release did not record it
         yield "order", _order(report)
     for warning in report.get("warnings", []):

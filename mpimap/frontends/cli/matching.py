@@ -24,14 +24,15 @@ def matched_columns(
     model: Sequence[str],
     wanted: Sequence[str],
     chosen: Sequence[str] | None = None,
+    labelled: bool = False,
 ) -> list[str]:
     """The data's names for the `wanted` columns of a model, from among those `chosen`.
 
     They are matched by position where the user chose columns of other names, or where the file
-    or the model has none.
+    or the model has none. Columns of text count only if the model is `labelled`.
     """
     table = open_tables(options.data[0])[0]
-    available = table.names if chosen is None else open_data(options, chosen).names
+    available = table.names if chosen is None else open_data(options, chosen, categories={}).names
     found = _by_name(wanted, available)
     if None not in (found if table.named else _by_name(model, available)):
         return [name for name in found if name is not None]
@@ -42,9 +43,10 @@ def matched_columns(
             f"{table.label}: no column {listing([repr(name) for name in missing])}, which the "
             f"model has; the columns are {listing(available)}"
         )
-    usable = open_data(options, chosen).names
-    if len(usable) != len(model):  # try without constants and counters, as a fit reads the file
-        usable = open_data(options, chosen, Pool()).names
+    usable = available if labelled else ()
+    for pool in (None, Pool()):  # then without constants and counters, as a fit reads the file
+        if len(usable) != len(model):
+            usable = open_data(options, chosen, pool, categories={}).names
     if len(usable) != len(model):
         raise InputError(
             f"{table.label}: cannot match {len(usable)} columns ({listing(usable)}) to the "

@@ -193,7 +193,13 @@ def _add_queries(command: Callable[..., Any]) -> None:
 
     probability = command("probability", "the mass of a box, with its interval")
     add = probability.add_argument
-    add("--box", action="append", required=True, metavar="[A=]LOW:HIGH", help="repeatable")
+    add(
+        "--box",
+        action="append",
+        required=True,
+        metavar="[A=]LOW:HIGH",
+        help="or A=VALUE, or A=LABEL,LABEL; repeatable",
+    )
     add(
         "--against",
         action="append",

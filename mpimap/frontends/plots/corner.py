@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from typing import Any
 
@@ -10,14 +11,17 @@ from matplotlib.figure import Figure
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
-from mpimap.frontends.axis import Axis, Profile, checked
+from mpimap.frontends.axis import Axis
 from mpimap.frontends.plots import panels
+from mpimap.frontends.plots.diagonal import draw_diagonal, top_energy
 from mpimap.frontends.plots.figures import formula, label, style
 from mpimap.frontends.plots.frame import Frame
 from mpimap.frontends.plots.key import add_colour_bar, add_legend
 from mpimap.frontends.plots.layer import Layer
+from mpimap.frontends.plots.mixed import Side, Style, draw_mixed
 from mpimap.frontends.plots.panels import COLOURS
 from mpimap.frontends.plots.rows import Rows
+from mpimap.frontends.plots.shared import level_count, shared_axis
 from mpimap.frontends.plots.titles import add_titles
 from mpimap.frontends.surface import check_size
 from mpimap.io.readers.table import listing
@@ -27,8 +31,6 @@ from mpimap.queries.density import Density
 
 LEVELS = (0.68, 0.95)
 _MOST_COLUMNS = 32  # whose picture is 9,000 pixels wide
-# In kT. On a shorter scale, ripples that are nothing beside kT would look like basins.
-_LEAST_TOP, _MOST_TOP = 5, 15
 
 
 def corner(
@@ -65,25 +67,32 @@ def corner(
     # A rare state far from the rest is what a free energy is drawn for.
     core, logs = None if kt else max(masses[0], *LEVELS), _named(names, log)
     sides = ranges or {}
-    axes = [_shared_axis(layers, name, sides.get(name), name in logs, core) for name in names]
+    axes = [shared_axis(layers, name, sides.get(name), name in logs, core) for name in names]
     rows = rows and _beneath(rows, layers[0], axes)
     height = _energy(kt) if kt else None
     landscapes = kt and len(layers) == 1
     with style():
         texts = _texts(densities, latex or {})
-        frame = Frame(axes, texts, height or (_density(axes[0]) if len(axes) == 1 else None))
-        _draw_diagonal(frame, layers, rows, confidence, kt, ceiling)
+        for axis in axes:
+            if axis.levels and len(axis.levels) < (count := level_count(layers, axis.name)):
+                texts[axis.name] += f" (top {len(axis.levels)} of {count})"
+        frame = Frame(
+            axes, texts, height or (_density(axes[0], layers[0]) if len(axes) == 1 else None)
+        )
+        draw_diagonal(frame, layers, rows, confidence, kt, ceiling)
         if kt and landscapes:
             _draw_landscapes(frame, layers[0], masses, kt, ceiling)
         else:
             _draw_contours(frame, layers, masses)
+        _draw_mixed(frame, layers, masses)
         if rows:
-            dots = rows.dots()
+            dots = _scattered(rows.dots(), layers[0], axes)
             for j, i in combinations(range(len(axes)), 2):
                 panels.draw_dots(frame.panels[i, j], dots[j], dots[i])
         if titles:
             add_titles(frame, [layer.density for layer in layers])
-        drawn = masses[:0] if landscapes or len(axes) == 1 else masses
+        shaded = not (landscapes and layers[0].is_plain(*axes))
+        drawn = masses if shaded and len(axes) > 1 else masses[:0]
         add_legend(frame, legend, drawn, confidence, rows is not None)
         return frame.finished()
 
@@ -120,22 +129,22 @@ def _parts(densities: list[Density], legend: list[str]) -> list[Density]:
     return parts
 
 
-def _shared_axis(
-    layers: list[Layer], name: str, sides: Bounds | None, log: bool, core: float | None
-) -> Axis:
-    """It holds each density's own axis, or is one period. A picture has both of its edges."""
-    profiles = [layer.profiles[name] for layer in layers if name in layer.profiles]
-    profiles = [profile for profile in profiles if profile.periodic][:1] or profiles
-    own = [profile.axis(sides, log, core) for profile in profiles]
-    low, high = min(axis.low for axis in own), max(axis.high for axis in own)
-    return checked(Axis(name, low, high, False, log))
+def _scattered(dots: Floats, layer: Layer, axes: list[Axis]) -> Floats:
+    """Rows at one point are spread over its room, or they would hide each other."""
+    rng = np.random.default_rng(0)
+    for values, axis in zip(dots, axes, strict=True):
+        profile = layer.profiles[axis.name]
+        own = np.isin(values, points := profile.points(axis))
+        room = profile.room(axis)[np.searchsorted(points, values[own])]
+        values[own] += room * rng.uniform(-0.3, 0.3, len(room))
+    return dots
 
 
 def _beneath(rows: Rows, layer: Layer, axes: list[Axis]) -> Rows:
     if len(rows.points) != len(axes):
         raise InputError(f"the rows have {len(rows.points)} columns, and the plot has {len(axes)}")
-    moved = map(Profile.moved, layer.profiles.values(), axes, rows.points)
-    return replace(rows, points=np.array(list(moved)))
+    moved = [layer.profiles[a.name].moved(a, own) for a, own in zip(axes, rows.points, strict=True)]
+    return replace(rows, points=np.array(moved))
 
 
 def _texts(densities: list[Density], latex: Mapping[Any, str]) -> dict[str, str]:
@@ -153,44 +162,29 @@ def _energy(kt: float) -> str:
     return "free energy / kT" if kt == 1 else f"free energy (kT = {kt:.4g})"
 
 
-def _density(axis: Axis) -> str:
+def _density(axis: Axis, layer: Layer) -> str:
+    if not layer.profiles[axis.name].smooth:
+        return "probability"
     return "density of the logarithm" if axis.log else "density"
 
 
-def _top(highest: float, kt: float, ceiling: float | None) -> float:
-    return ceiling or float(np.clip(highest, _LEAST_TOP * kt, _MOST_TOP * kt))
-
-
-def _draw_diagonal(
-    frame: Frame,
-    layers: list[Layer],
-    rows: Rows | None,
-    confidence: float | None,
-    kt: float | None,
-    ceiling: float | None,
-) -> None:
-    for k, axis in enumerate(frame.axes):
-        panel = frame.panels[k, k]
-        for layer, colour in zip(layers, COLOURS, strict=False):
-            if layer.reaches(axis):
-                curve = layer.curve(axis, confidence).converted(kt)
-                panels.draw_curve(panel, curve, colour)
-                if rows and layer is layers[0]:
-                    panels.draw_histogram(panel, *rows.histogram(k, axis), curve, kt)
-    diagonal = [frame.panels[k, k] for k in range(len(frame.axes))]
-    tops = [1.08 * panel.dataLim.y1 for panel in diagonal]
-    for panel, top in zip(diagonal, tops, strict=True):
-        if kt:  # one scale for all, with room beneath a curve that is flat
-            panel.set_ylim(np.array([-0.03, 1]) * _top(max(tops), kt, ceiling))
-        else:
-            panel.set_ylim(0, top if top > 0 else 1)
+def _draw_mixed(frame: Frame, layers: list[Layer], masses: Floats) -> None:
+    side = cache(Side.of)
+    for j, i in combinations(range(len(frame.axes)), 2):
+        axes = [frame.axes[j], frame.axes[i]]
+        for number, layer in enumerate(layers):
+            if all(axis.name in layer.profiles for axis in axes) and not layer.is_plain(*axes):
+                style = Style(COLOURS[number], masses, number, len(layers))
+                draw_mixed(
+                    frame.panels[i, j], layer, side(layer, axes[0]), side(layer, axes[1]), style
+                )
 
 
 def _draw_contours(frame: Frame, layers: list[Layer], masses: Floats) -> None:
     for j, i in combinations(range(len(frame.axes)), 2):
         axes = [frame.axes[j], frame.axes[i]]
         for layer, colour in zip(layers, COLOURS, strict=False):
-            if layer.reaches(*axes):
+            if layer.is_plain(*axes) and layer.reaches(*axes):
                 logs, heights = layer.pair(axes, masses)
                 panels.draw_contours(frame.panels[i, j], logs, heights, colour, len(layers) == 1)
                 panels.draw_specks(frame.panels[i, j], logs, heights[0], colour)
@@ -201,10 +195,12 @@ def _draw_landscapes(
 ) -> None:
     energies = {}
     for j, i in combinations(range(len(frame.axes)), 2):
-        logs, heights = layer.pair([frame.axes[j], frame.axes[i]], masses)
+        if not layer.is_plain(*(axes := [frame.axes[j], frame.axes[i]])):
+            continue
+        logs, heights = layer.pair(axes, masses)
         panels.draw_specks(frame.panels[i, j], logs, heights[0], panels.DEEPEST)
         energies[i, j] = logs.converted(kt)
     if energies:
-        top = _top(max(energy.values.max() for energy in energies.values()), kt, ceiling)
+        top = top_energy(max(energy.values.max() for energy in energies.values()), kt, ceiling)
         filled = [panels.draw_landscape(frame.panels[at], e, top) for at, e in energies.items()]
         add_colour_bar(frame, filled[0], _energy(kt))

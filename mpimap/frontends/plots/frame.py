@@ -13,16 +13,19 @@ from matplotlib.transforms import Bbox, offset_copy
 
 from mpimap.arrays import Floats
 from mpimap.frontends.axis import Axis
+from mpimap.frontends.plots.figures import label
 
 _GAP = 0.05  # of a panel's side
 _NAME_SIZE = 12  # in points; a long name is made smaller, to fit its panel
 _MARGIN, _NAME_GAP = 0.08, 0.12  # in inches
+_LETTER_WIDTH = 0.065  # of a tick's label, in inches
+_LONGEST_LABEL = 24
 
 
 @lru_cache
-def _inner_ticks(low: float, high: float, count: int) -> Floats:
-    room = 0.04 * (high - low)
-    locator = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10])
+def _inner_ticks(low: float, high: float, count: int, whole: bool) -> Floats:
+    room = (0 if whole else 0.04) * (high - low)  # bars leave room at the ends
+    locator = MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], integer=whole, min_n_ticks=2 - whole)
     ticks = np.array(locator.tick_values(low + room, high - room))
     return ticks[(ticks - low - room) * (high - room - ticks) >= 0]
 
@@ -30,12 +33,12 @@ def _inner_ticks(low: float, high: float, count: int) -> Floats:
 class _InnerTicks(Locator):
     """None stands so near an end that its label would meet that of the next panel."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, count: int, whole: bool = False) -> None:
+        self._count, self._whole = count, whole
 
     def __call__(self) -> Any:
         assert self.axis
-        return _inner_ticks(*self.axis.get_view_interval(), self._count).copy()
+        return _inner_ticks(*self.axis.get_view_interval(), self._count, self._whole).copy()
 
 
 class Frame:
@@ -78,8 +81,12 @@ class Frame:
         count, letter = 5 if len(self.axes) < 3 else 4, ruler.axis_name
         scale = {f"{letter}scale": "log"} if axis.log else {}
         ruler.axes.set(**scale, **{f"{letter}lim": (axis.low, axis.high)})
-        if not axis.log:
-            ruler.set_major_locator(_InnerTicks(count))
+        if axis.levels:
+            self._list(
+                ruler, [label(f"{v:g}" if type(v) is float else str(v)) for v in axis.levels]
+            )
+        elif not axis.log:
+            ruler.set_major_locator(_InnerTicks(count, axis.whole))
         elif math.log10(axis.high / axis.low) >= 2:
             ruler.set_major_locator(LogLocator(numticks=count + 1))
         else:  # too few powers of ten are in view to mark the axis alone
@@ -92,6 +99,15 @@ class Frame:
             self._name(ruler, self.texts[axis.name])
         else:
             ruler.set_label_coords(0, 0)  # or Matplotlib would seek a place for the empty label
+
+    def _list(self, ruler: Any, labels: Sequence[str]) -> None:
+        """A category's ticks."""
+        texts = [t if len(t) <= _LONGEST_LABEL else t[: _LONGEST_LABEL - 1] + "…" for t in labels]
+        ruler.set_ticks(range(len(texts)), texts)
+        letters = len(texts) * (1 + max(map(len, texts)))
+        if ruler.axis_name == "x":
+            fits = letters * _LETTER_WIDTH < ruler.axes.bbox.width / self.figure.dpi
+            ruler.set_tick_params(labelrotation=0 if fits else 90)
 
     def _name(self, ruler: Any, text: str) -> None:
         """The ticks' common factor and offset go under the name: panels leave them no room."""

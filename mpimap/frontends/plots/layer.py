@@ -1,12 +1,15 @@
 """What one density puts into a corner plot: curves, surfaces and the heights of contours."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
 from mpimap.arrays import Floats
 from mpimap.frontends.axis import Axis, Profile, Ruler
+from mpimap.frontends.profiles import profiles_of
 from mpimap.frontends.surface import Surface
 from mpimap.queries.density import Density
 from mpimap.queries.integration.replicates import quantiles
@@ -27,21 +30,33 @@ class Layer:
         """`points` fixes the number of even nodes. `tails` asks for marginals that hold far out."""
         self.density, self._points, self._tails = density, points, tails
         self._sketch = density.sketch()
-        self.profiles = {name: Profile(density, self._sketch, name) for name in density.columns}
+        self.profiles = profiles_of(density, self._sketch)
         self._rulers: dict[Axis, Ruler] = {}
-        self._placed: dict[tuple[Axis, int], Floats] = {}
+        self._placed: dict[tuple[Axis, float], Floats] = {}
 
     def reaches(self, *axes: Axis) -> bool:
-        """Whether it has these columns, and its bounds leave some of each axis."""
+        """Whether it has these columns, and its bounds leave some of each axis to a density."""
         cut = [self.profiles[axis.name].cut(axis) for axis in axes if axis.name in self.profiles]
-        return sum(axis.low < axis.high for axis in cut) == len(axes)
+        return sum(a.low < a.high and self.profiles[a.name].smooth for a in cut) == len(axes)
 
-    def _nodes(self, axis: Axis, fineness: int) -> Floats:
+    def has_points(self, axis: Axis) -> bool:
+        return axis.name in self.profiles and len(self.profiles[axis.name].points(axis)) > 0
+
+    def is_plain(self, *axes: Axis) -> bool:
+        """Whether no value of these columns has a mass of its own."""
+        return all(type(self.profiles.get(axis.name)) is Profile for axis in axes)
+
+    def nodes(self, axis: Axis, fineness: float) -> Floats:
         if (axis, fineness) not in self._placed:
-            profile, count = self.profiles[axis.name], fineness * (self._points or _NODES)
+            profile, count = (
+                self.profiles[axis.name],
+                math.ceil(fineness * (self._points or _NODES)),
+            )
             ruler = self._rulers.setdefault(axis, Ruler(profile, profile.cut(axis)))
             tolerance = _NODE_TOLERANCE / fineness**2
-            self._placed[axis, fineness] = ruler.nodes(count, fineness * _NODES, tolerance)
+            self._placed[axis, fineness] = profile.off_points(
+                ruler.nodes(count, int(fineness * _NODES), tolerance)
+            )
         return self._placed[axis, fineness]
 
     def _places(self, axes: Sequence[Axis]) -> list[int]:
@@ -49,13 +64,21 @@ class Layer:
 
     def _marginal(self, axes: Sequence[Axis]) -> LogDensity:
         places = self._places(axes)
+        if len(axes) == 1 and not self._tails:
+            return self.profiles[axes[0].name].logpdf
         if self._tails:
             return self.density.marginal(places).logpdf
         return self._sketch.marginal(places)
 
     def curve(self, axis: Axis, confidence: float | None) -> Surface:
         """Of the log density."""
-        logs = Surface.of_logs(self._marginal([axis]), [axis], [self._nodes(axis, _CURVE_FINENESS)])
+        logs = Surface.of_logs(self._marginal([axis]), [axis], [self.nodes(axis, _CURVE_FINENESS)])
+        return logs.banded(self.density.marginal([axis.name]), confidence) if confidence else logs
+
+    def masses(self, axis: Axis, confidence: float | None = None) -> Surface:
+        """The logs of those that single values have."""
+        profile = self.profiles[axis.name]
+        logs = Surface.of_logs(profile.logpdf, [replace(axis, log=False)], [profile.points(axis)])
         return logs.banded(self.density.marginal([axis.name]), confidence) if confidence else logs
 
     def pair(self, axes: Sequence[Axis], masses: Floats) -> tuple[Surface, Floats]:
@@ -71,7 +94,7 @@ class Layer:
         ]
         # A thin ridge needs close nodes, which neither column's marginal can tell.
         for fineness in _FINENESS[: 1 if self._points else None]:
-            surface = Surface.of_logs(logpdf, axes, [self._nodes(axis, fineness) for axis in axes])
+            surface = Surface.of_logs(logpdf, axes, [self.nodes(axis, fineness) for axis in axes])
             between = RegularGridInterpolator(surface.places, surface.values, bounds_error=False)
             errors = np.abs(between(np.transpose(trial)) - logs[:_TRIAL_DRAWS])
             if np.sum(errors > _LOG_TOLERANCE) <= np.sum(errors <= _LOG_TOLERANCE):

@@ -13,6 +13,7 @@ from mpimap.frontends.surface import Surface
 COLOURS = ("#1f6fb8", "#d9541e", "#1b9e77", "#7b4fa3", "#c79a00", "#5f5f5f", "#d6589f", "#3fb0d8")
 DEEPEST = "#440154"  # of a free energy's colours
 BAND_OPACITY = 0.3
+_MOST_WRITTEN = 3  # point masses whose shares stand beside them
 _GREY = "#d4d4d4"
 _OVERLAID_OPACITY = 0.7
 _SPECK_SIDE, _SPECK_MASS = 0.02, 0.005  # of an axis, at most; of the mass, at least
@@ -28,6 +29,55 @@ def draw_curve(panel: Any, curve: Surface, colour: str) -> None:
     if curve.band:
         panel.fill_between(*curve.nodes, *curve.band, color=colour, alpha=BAND_OPACITY, linewidth=0)
     panel.plot(*curve.nodes, curve.values, color=colour, linewidth=1.4)
+
+
+def draw_bars(
+    panel: Any, masses: Surface, room: Floats, colour: str, turn: tuple[int, int]
+) -> None:
+    """Those of the densities stand side by side: `turn` has this one's number, and their count."""
+    width = 0.8 * room / turn[1]
+    middles = masses.nodes[0] + width * (turn[0] - (turn[1] - 1) / 2)
+    edges = np.c_[middles - width / 2, middles + width / 2].ravel()
+    heights = np.c_[masses.values, np.zeros(len(middles))].ravel()[:-1]
+    panel.stairs(heights, edges, fill=True, color=shades(colour, 1)[0], linewidth=0)
+    if masses.band:
+        panel.vlines(middles, *masses.band, color=colour, linewidth=1.2)
+
+
+def draw_energy_levels(panel: Any, energies: Surface, room: Floats, colour: str) -> None:
+    ends = energies.nodes[0] - 0.4 * room, energies.nodes[0] + 0.4 * room
+    panel.hlines(energies.values, *ends, color=colour, linewidth=1.8)
+    if energies.band:
+        lower, upper = energies.band
+        panel.bar(*energies.nodes, upper - lower, 0.8 * room, lower, color=(colour, BAND_OPACITY))
+
+
+def draw_stems(panel: Any, masses: Surface, colour: str, turn: tuple[int, int]) -> None:
+    """A point mass has no height on a density's scale, so the panel's height stands for 1."""
+    (points,), scale = masses.nodes, panel.get_xaxis_transform()
+    panel.vlines(points, 0, masses.values, color=colour, linewidth=1.8, transform=scale)
+    panel.plot(points, masses.values, "o", color=colour, markersize=4, transform=scale)
+    if masses.band:
+        paint = {"color": (colour, BAND_OPACITY), "linewidth": 6, "transform": scale}
+        panel.vlines(points, *masses.band, **paint)
+    for k in np.argsort(-masses.values)[:_MOST_WRITTEN]:
+        side = 1 if points[k] < np.mean(panel.get_xlim()) else -1
+        panel.annotate(
+            f"{100 * masses.values[k]:.2g}%".replace("1e+02", "> 99"),
+            (points[k], min(masses.values[k], 0.85) if turn[1] == 1 else 0.05),
+            (4 * side, 2 + 10 * turn[0]),
+            scale,
+            "offset points",
+            ha="left" if side > 0 else "right",
+            color=colour,
+            size=8,
+            bbox={"fc": "white", "lw": 0, "pad": 0.5, "alpha": 0.8},
+        )
+
+
+def draw_shares(panel: Any, points: Floats, heights: Floats, of_panel: bool) -> None:
+    scale = panel.get_xaxis_transform() if of_panel else panel.transData
+    panel.plot(points, heights, ".", color="0.2", ms=3.5, zorder=3, transform=scale)
 
 
 def draw_histogram(
@@ -83,4 +133,4 @@ def draw_landscape(panel: Any, energy: Surface, top: float) -> Any:
 
 def draw_dots(panel: Any, x: Floats, y: Floats) -> None:
     area = np.clip(1200 / max(len(x), 1), 0.7, 5)
-    panel.scatter(x, y, area, "black", alpha=0.4, linewidths=0, zorder=1.2, rasterized=True)
+    panel.scatter(x, y, area, "black", alpha=0.4, linewidths=0, zorder=1.7, rasterized=True)

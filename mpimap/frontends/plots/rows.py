@@ -12,7 +12,7 @@ _MOST_DOTS = 3000
 
 @dataclass(frozen=True)
 class Rows:
-    points: Floats  # (columns, count)
+    points: Floats  # (columns, count); a label is its place among the first density's levels
     weights: Floats
 
     def dots(self) -> Floats:
@@ -20,9 +20,19 @@ class Rows:
         chances = self.weights * min(kish(self.weights), _MOST_DOTS) / self.weights.sum()
         return self.points[:, np.random.default_rng(0).random(len(chances)) < chances]
 
-    def histogram(self, k: int, axis: Axis) -> tuple[Floats, Floats]:
-        """Heights and edges. Rows outside the view still count towards the total."""
+    def _total(self, k: int) -> float:
+        return self.weights[~np.isnan(self.points[k])].sum() or 1.0
+
+    def shares(self, k: int, values: Floats) -> Floats:
+        """Of some sorted values, among the cells of a column that are not empty."""
+        own = np.isin(self.points[k], values)
+        places = np.searchsorted(values, self.points[k, own])
+        return np.bincount(places, self.weights[own], len(values)) / self._total(k)
+
+    def histogram(self, k: int, axis: Axis, atoms: Floats) -> tuple[Floats, Floats]:
+        """Heights and edges. Rows outside the view or at `atoms` still count towards the total."""
         count = int(np.clip(3 * kish(self.weights) ** (1 / 3), 10, 60))
         edges = axis.nodes(count + 1)
-        sums = np.histogram(self.points[k], edges, weights=self.weights)[0]
-        return sums / self.weights.sum() / np.diff(axis.places(edges)), edges
+        own = ~(np.isnan(self.points[k]) | np.isin(self.points[k], atoms))
+        sums = np.histogram(self.points[k, own], edges, weights=self.weights[own])[0]
+        return sums / self._total(k) / np.diff(axis.places(edges)), edges

@@ -16,7 +16,7 @@ from mpimap.io.readers.formats import open_tables
 from mpimap.io.readers.idle import find_idle
 from mpimap.io.readers.labels import Census, Coder, Levels, coders_of, levels_by_place, numbers_in
 from mpimap.io.readers.selection import Selection, agreed_column, describe, indices_in, select
-from mpimap.io.readers.table import Column, Share, Table, listing, reading
+from mpimap.io.readers.table import Column, Share, Table, reading
 from mpimap.io.source import PLACE_BITS, Chunk
 
 _MOST_FILES = 1 << (62 - PLACE_BITS)
@@ -121,9 +121,7 @@ class FileSource:
         if not censuses:
             return self
         coders = coders_of(censuses, self._weighty_cells(list(censuses), pool), self.label, pool)
-        for name in coders:
-            if words := sorted(censuses[name].taken_for_empty):
-                self._tables[0].notes.append(f"took {listing(words)} in {name} for empty cells")
+        self._tables[0].notes += [note for name in coders for note in censuses[name].notes(name)]
         return FileSource(self._tables, self._selection, self._burn_in, coders)
 
     def _weighty_cells(

@@ -2,8 +2,9 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
@@ -14,6 +15,7 @@ import numpy as np
 from mpimap.arrays import Floats
 from mpimap.backends.pool import Pool
 from mpimap.errors import InputError
+from mpimap.io.readers.table import listing
 from mpimap.io.readers.text.dialect import is_amount, is_empty_cell, to_number, to_value
 from mpimap.io.source import Category
 from mpimap.settings import MAX_CATEGORIES
@@ -49,7 +51,7 @@ def _meaning(label: Category) -> Category:
     """What two spellings of one label share. Our own CSV files put ' before a formula."""
     if not isinstance(label, str):
         return label
-    text = label.strip().removeprefix("'")
+    text = unicodedata.normalize("NFC", label.strip().removeprefix("'"))
     return _TRUTHS.get(text.lower(), text) if (number := to_number(text)) is None else number
 
 
@@ -118,7 +120,9 @@ class Census:
             if (label := label_of(cell)) in empty_labels:
                 self.taken_for_empty.add(str(label))
             elif label is not None:
-                self.counts[label] += count
+                # In a text file, an accent may be a character of its own or not.
+                spelled = self.untyped and isinstance(label, str)
+                self.counts[unicodedata.normalize("NFC", str(label)) if spelled else label] += count
 
     def join(self, other: "Census") -> None:
         self.declared |= other.declared
@@ -148,6 +152,17 @@ class Census:
             return tuple(level for level in order if level in labels)
         ordered = sorted(labels, key=lambda label: (isinstance(label, str), label))
         return tuple({str(label): label for label in ordered}.values())  # 1 and "1" are one
+
+    def notes(self, name: str) -> Iterator[str]:
+        """What the reading may have got wrong."""
+        if self.taken_for_empty:
+            yield f"took {listing(sorted(self.taken_for_empty))} in {name} for empty cells"
+        spellings: dict[str, list[str]] = {}
+        for text in map(str, self.levels):
+            plain = unicodedata.normalize("NFKC", text).casefold().rstrip(". ")
+            spellings.setdefault(plain, []).append(text)
+        if alike := [text for texts in spellings.values() if texts[1:] for text in texts]:
+            yield f"kept apart the similar labels {listing(alike, 6)} of {name}"
 
 
 def _looks_numeric(label: Category) -> bool:

@@ -41,5 +41,5 @@ def run(options: Namespace) -> None:
     if master and options.json:
         print(json.dumps(density.report))
     elif master and not options.quiet:
-        print(summary(density.report, options.output))
+        print(summary(density, options.output))
         print(spreads(density.model))

@@ -10,6 +10,7 @@ from mpimap.frontends.cli.inputs import axis_of, kt_of, names_in, open_data
 from mpimap.frontends.cli.matching import matched_columns
 from mpimap.frontends.cli.parts import named_intervals, part_of
 from mpimap.frontends.cli.progress import tell
+from mpimap.frontends.labelling import levels_of
 from mpimap.frontends.plots.corner import LEVELS, Rows, corner
 from mpimap.frontends.plots.figures import check_picture, save
 from mpimap.frontends.scoring import unbounded
@@ -25,7 +26,8 @@ def _rows(options: Namespace, model: Density, part: Density) -> Rows | None:
         return None
     if part.given:
         raise InputError("--data cannot lie beneath a conditional, which they do not follow")
-    source = open_data(options, matched_columns(options, model.columns, part.columns))
+    names = matched_columns(options, model.columns, part.columns, None, bool(model.categories))
+    source = open_data(options, names, categories=levels_of(part))
     found = survey(source, unbounded(source), _MOST_ROWS, 0, Pool())
     tell(source.summary)
     return Rows(found.points, found.weights)

@@ -1,13 +1,12 @@
 """`mpimap probability`."""
 
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 from scipy.special import logit
 
 from mpimap.frontends.cli.inputs import kt_of
-from mpimap.frontends.cli.parts import conditioned, named_intervals
+from mpimap.frontends.cli.parts import box_of, conditioned
 from mpimap.frontends.outputs import text_output, write_csv
 from mpimap.queries.density import load
 
@@ -18,12 +17,8 @@ def run(options: Namespace) -> None:
     options.free_energy |= bool(options.against)
     kt, model = kt_of(options), load(options.model)
     density = conditioned(model, options)
-
-    def box_of(texts: list[str], option: str) -> tuple[Any, ...]:
-        sides = named_intervals(texts, model, density, option)
-        return tuple(zip(*(sides.get(name, (None, None)) for name in density.columns), strict=True))
-
-    box, other = box_of(options.box, "--box"), box_of(options.against, "--against")
+    box = box_of(options.box, model, density, "--box")
+    other = box_of(options.against, model, density, "--against")
     with text_output(options.output, [options.model]) as stream:
         mass, error = density.probability(*box, return_error=True)
         least, most = density.probability_interval(box[0], box[1], options.confidence)

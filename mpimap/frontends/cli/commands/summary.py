@@ -3,11 +3,11 @@
 import csv
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import TextIO
+from typing import Any, TextIO
 
 from mpimap.errors import InputError
 from mpimap.frontends.cli.parts import part_of
-from mpimap.frontends.outputs import inert, text_output
+from mpimap.frontends.outputs import inert, label_cells, text_output
 from mpimap.queries.density import load
 from mpimap.queries.summary import Facts, Summary
 
@@ -21,10 +21,19 @@ def _summary(path: str, options: Namespace) -> Summary:
 
 
 def _write_csv(stream: TextIO, summaries: Sequence[tuple[str, Summary]]) -> None:
-    print("model", "column", *Facts.__annotations__, sep=",", file=stream)
+    """A category has a row for each label, with its share in place of the other facts."""
+    keys = [key for key in Facts.__annotations__ if key != "shares"]
+    labelled = any("shares" in facts for _, summary in summaries for facts in summary.values())
+    print("model", "column", *keys, *["label", "share"] * labelled, sep=",", file=stream)
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for path, summary in summaries:
-        writer.writerows([inert(path), inert(name), *own.values()] for name, own in summary.items())
+        for name, facts in summary.items():
+            own: Any = facts
+            rows = [[*(own[key] for key in keys), *[None, None] * labelled]]
+            if shares := own.get("shares"):
+                pairs = zip(label_cells(tuple(shares)), shares.values(), strict=True)
+                rows = [[*[None] * len(keys), *pair] for pair in pairs]
+            writer.writerows([inert(path), inert(name), *row] for row in rows)
 
 
 def run(options: Namespace) -> None:
