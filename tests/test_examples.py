@@ -45,12 +45,20 @@ def follow(cli):
 
 
 def test_a_table_of_measurements(follow):
-    follow("examples.md", "A table")
+    follow("examples.md", "A table of")
     short = pandas.read_csv("short.csv").iloc[0]
     assert short["probability"] == pytest.approx(97 / 272, abs=0.02)
     assert short["lower"] < 97 / 272 < short["upper"]
     assert pandas.read_csv("waits.csv")["waiting"].mean() == pytest.approx(81, abs=2)
     assert len(pandas.read_csv("scores.csv")) == 272
+
+
+def test_a_table_with_labels(follow):
+    follow("examples.md", "A table with")
+    visited, people = pandas.read_csv("visited.csv"), pandas.read_csv("people.csv")
+    assert visited["probability"][0] == pytest.approx(1 - np.exp(-1.5), abs=0.04)
+    shares = (people["home"] == "country").mean(), (people["wage"] == 0).mean()
+    assert shares == pytest.approx((0.3, 0.25), abs=0.03)
 
 
 def test_an_mcmc_chain(follow):
