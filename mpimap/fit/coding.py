@@ -20,11 +20,11 @@ def with_codings(model: Model, completion: Completion, pool: Pool) -> Model:
 
     def coded(axis: int, team: Pool) -> Column:
         law, coding = steps.of(axis).lone, completion.codings[axis]
-        (shares, slack, reach), edges = completion.aims[axis], coding.edges[1:-1]
+        aims, edges = completion.aims[axis], coding.edges[1:-1]
         present = law.cdf(edges[None])
-        wanted = present.clip(shares[1:-1] - slack, shares[1:-1] + slack)
+        wanted = present.clip(aims.shares[1:-1] - aims.slack, aims.shares[1:-1] + aims.slack)
         moved = np.where(wanted == present, edges, law.quantile(wanted))[0]
-        moved = np.maximum.accumulate(moved.clip(edges - reach, edges + reach))
+        moved = np.maximum.accumulate(moved.clip(edges - aims.reach, edges + aims.reach))
         # Far out in a tail, neighbouring quantiles may agree to the last digit.
         moved += 1e-12 * np.abs(moved).max() * np.arange(len(moved))
         return replace(columns[axis], coding=coding.with_edges(moved))

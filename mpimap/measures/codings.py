@@ -7,7 +7,7 @@ density of the latent columns, and a value's mass is the mass of its cell.
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -209,7 +209,8 @@ class Atoms:
 Coding = Levels | Atoms
 
 
-class Aims(NamedTuple):
+@dataclass(frozen=True)
+class Aims:
     """Where a coding's edges should lie in a fitted latent column."""
 
     shares: Floats  # of the mass, below each
