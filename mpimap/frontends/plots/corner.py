@@ -84,14 +84,14 @@ def corner(
             _draw_landscapes(frame, layers[0], masses, kt, ceiling)
         else:
             _draw_contours(frame, layers, masses)
-        _draw_mixed(frame, layers, masses)
+        shaded = _draw_mixed(frame, layers, masses)
         if rows:
             dots = _scattered(rows.dots(), layers[0], axes)
             for j, i in combinations(range(len(axes)), 2):
                 panels.draw_dots(frame.panels[i, j], dots[j], dots[i])
         if titles:
             add_titles(frame, [layer.density for layer in layers])
-        shaded = not (landscapes and layers[0].is_plain(*axes))
+        shaded |= not landscapes and any(map(layers[0].is_plain, axes))
         drawn = masses if shaded and len(axes) > 1 else masses[:0]
         add_legend(frame, legend, drawn, confidence, rows is not None)
         return frame.finished()
@@ -168,16 +168,18 @@ def _density(axis: Axis, layer: Layer) -> str:
     return "density of the logarithm" if axis.log else "density"
 
 
-def _draw_mixed(frame: Frame, layers: list[Layer], masses: Floats) -> None:
-    side = cache(Side.of)
+def _draw_mixed(frame: Frame, layers: list[Layer], masses: Floats) -> bool:
+    """Returns whether it shaded any region, which boxes alone do not."""
+    side, shaded = cache(Side.of), False
     for j, i in combinations(range(len(frame.axes)), 2):
         axes = [frame.axes[j], frame.axes[i]]
         for number, layer in enumerate(layers):
             if all(axis.name in layer.profiles for axis in axes) and not layer.is_plain(*axes):
                 style = Style(COLOURS[number], masses, number, len(layers))
-                draw_mixed(
-                    frame.panels[i, j], layer, side(layer, axes[0]), side(layer, axes[1]), style
-                )
+                across, upward = (side(layer, axis) for axis in axes)
+                draw_mixed(frame.panels[i, j], layer, across, upward, style)
+                shaded |= len(across.span) + len(upward.span) > 0
+    return shaded
 
 
 def _draw_contours(frame: Frame, layers: list[Layer], masses: Floats) -> None:
