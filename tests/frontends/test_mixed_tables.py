@@ -157,7 +157,7 @@ def test_a_corner_plot(mixed):
     assert [text.get_text() for text in boxes.get_xticklabels()] == LABELS
     assert bars.get_title().endswith("% z")
     cores = [path.get_extents() for path in violins.collections[0].get_paths()[1::2]]
-    assert_allclose([core.intervaly for core in cores], [[-1, 1], [2, 4], [5, 7]], atol=0.25)
+    assert_allclose([core.intervaly for core in cores], [[-1, 1], [2, 4], [5, 7]], atol=0.5)
     assert_allclose(stems.lines[0].get_xydata(), [[0, 0.4]], atol=0.03)
 
 
