@@ -2,7 +2,7 @@
 # Strong scaling: the same fits on 1, 2, 4, ... ranks, up to the allocation.
 # Submit it from the top of the clone; the arguments are those of scripts/scaling.py:
 #
-#     sbatch --ntasks 64 jobs/strong_scaling.sbatch --cases large10
+#     sbatch --ntasks 64 jobs/strong_scaling.sbatch --cases large6 --rows 20
 #
 # mpimap's python must be on the PATH. For Open MPI, export SLURM_MPI_TYPE=pmix first.
 #

@@ -21,7 +21,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from scaling_study.cases import CASES
+from scaling_study.cases import CASES, QUICK_CASES
 from scaling_study.plots import draw_speed_ups, draw_timelines
 
 SCRIPTS = Path(__file__).resolve().parent
@@ -32,17 +32,25 @@ Run = dict[str, Any]
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
-    add("--cases", nargs="*", choices=CASES, help="default: all; with --weak, reading and stream3")
+    add("--cases", nargs="*", choices=CASES, help="default: the first four")
     add("--most-ranks", type=int, default=2, help="runs on 1, 2, 4, ... ranks up to this")
     add("--launcher", default=f"{Path(sys.executable).with_name('mpiexec')} -n")
-    add("--predict", nargs="*", type=int, default=[2, 32, 256], metavar="RANKS")
+    add("--predict", nargs="*", type=int, default=[2, 256], metavar="RANKS")
+    add(
+        "--network",
+        nargs=2,
+        type=float,
+        default=[20.0, 1000.0],
+        metavar=("MICROSECONDS", "MB_PER_SECOND"),
+        help="the latency and bandwidth for numbers of ranks that are not measured",
+    )
     add("--weak", action="store_true", help="give each rank the case's rows, and predict nothing")
     add("--rows", type=float, default=1.0, metavar="FACTOR", help="scales every case's rows")
     add("--stream", action="store_true", help="also fit stream3 with ten times its rows")
     add("--out", type=Path, default=Path("results/scaling"))
     add("--docs", action="store_true", help="put the results into docs/clusters.md")
     options = parser.parse_args()
-    options.cases = options.cases or (["reading", "stream3"] if options.weak else list(CASES))
+    options.cases = options.cases or QUICK_CASES + ["stream3"] * options.stream
     if options.most_ranks < 2 or (options.stream and "stream3" not in options.cases):
         parser.error("it takes at least 2 ranks, and --stream takes the case stream3")
     return options
@@ -69,6 +77,7 @@ def conduct(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         return launch(launcher, "timed_fit", name, options.rows * factor, folder)
 
     most = options.most_ranks
+    assumed = {"latency": options.network[0] * 1e-6, "bandwidth": options.network[1] * 1e6}
     counts = sorted({most, *(2**power for power in range(most.bit_length()))})
     study: dict[str, Any] = {"measured": {}, "predicted": {}, "weak": options.weak}
     for name in options.cases:
@@ -76,9 +85,10 @@ def conduct(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
         runs = [measure(name, ranks, ranks if options.weak else 1) for ranks in counts]
         study["measured"][name] = runs
         if CASES[name].predicted and options.predict and not options.weak:
-            constants = json.dumps(runs[-1]["network"])
+            measured = {len(run["ranks"]): run["network"] for run in runs}
+            networks = json.dumps({size: measured.get(size, assumed) for size in options.predict})
             study["predicted"][name] = launch(
-                [], "prediction", name, options.rows, folder, constants, *options.predict
+                [], "prediction", name, options.rows, folder, networks
             )
     if options.stream:
         study["stream"] = [study["measured"]["stream3"][-1]]
@@ -149,13 +159,44 @@ def predicted_rows(study: dict[str, Any]) -> Iterator[list[object]]:
 
 
 def check_rows(study: dict[str, Any]) -> Iterator[list[object]]:
-    yield ["fit", "ranks", "predicted s", "measured s", "difference"]
+    yield [
+        "fit",
+        "ranks",
+        "latency, µs",
+        "predicted s",
+        "of which messages",
+        "measured s",
+        "difference",
+    ]
     for name, predictions in study["predicted"].items():
         for run in study["measured"][name][1:]:
             if prediction := predictions.get(str(ranks := len(run["ranks"]))):
-                guess, truth = prediction["as_measured"], seconds(run)
-                cells = f"{guess:.2f}", f"{truth:.2f}", f"{guess / truth - 1:+.0%}"
-                yield [title(name, run["rows"]), ranks, *cells]
+                work, messages = (sum(prediction[key].values()) for key in ("work", "messages"))
+                guess, truth = work + messages, seconds(run)
+                cells = [f"{value:.2f}" for value in (guess, messages, truth)]
+                latency = f"{1e6 * run['network']['latency']:.0f}"
+                yield [
+                    title(name, run["rows"]),
+                    ranks,
+                    latency,
+                    *cells,
+                    f"{guess / truth - 1:+.0%}",
+                ]
+
+
+def serial_rows(study: dict[str, Any]) -> Iterator[list[object]]:
+    """By Amdahl's law, from CPU time on one rank and on the slower of two."""
+    yield ["fit", "CPU s", "serial share", "most speed-up on 2", "serial s of each phase's s"]
+    for name, predictions in study["predicted"].items():
+        if "2" in predictions:
+            one, two = (predictions[size]["work"] for size in "12")
+            serial = Counter({phase: max(2 * two[phase] - one[phase], 0) for phase in one})
+            whole, gain = sum(one.values()), sum(one.values()) / sum(two.values())
+            phases = (
+                f"{phase} {own:.1f} of {one[phase]:.1f}" for phase, own in serial.most_common(3)
+            )
+            cells = f"{whole:.1f}", f"{2 / gain - 1:.0%}", f"{gain:.2f}", ", ".join(phases)
+            yield [title(name, study["measured"][name][0]["rows"]), *cells]
 
 
 def table(rows: Iterable[list[Any]]) -> str:
@@ -196,7 +237,7 @@ def main() -> None:
     with TemporaryDirectory(dir=options.out) as folder:  # every node must see it
         study = conduct(options, Path(folder).resolve())
     (options.out / "study.json").write_text(json.dumps(study))
-    makers = measured_rows, stream_rows, predicted_rows, check_rows
+    makers = measured_rows, stream_rows, serial_rows, predicted_rows, check_rows
     tables = {make.__name__.removesuffix("_rows"): table(make(study)) for make in makers}
     start_up = statistics.median(
         runs[0]["ranks"][0]["start_up"] for runs in study["measured"].values()

@@ -13,8 +13,10 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.data.domain import Domain
 from mpimap.fit.pipeline import fit
+from mpimap.io.memory import ArraySource
 from mpimap.io.readers import open_files
-from mpimap.io.source import Bounds, Chunk, Source
+from mpimap.io.source import Chunk, Source
+from mpimap.model.report import Report
 from mpimap.settings import Settings
 
 _TABLE_ROWS = 2**18
@@ -32,20 +34,15 @@ def _tables(columns: int) -> tuple[Floats, Floats]:
     return bends, 0.2 * rng.normal(size=bends.shape)
 
 
-class Generated:
+class Generated(ArraySource):
     """A `Source` of any length. Each chunk adds two tables at offsets of its own, so rows
     differ and yet cost about as little as those of a cached binary file."""
 
-    weight_name: str | None = None
-    weights_are_logs = False
     label = "generated rows"
 
     def __init__(self, rows: int, columns: int) -> None:
+        super().__init__(np.empty((0, columns)), None, [f"x{axis}" for axis in range(columns)])
         self.rows, self._tables = rows, _tables(columns)
-        self.names = tuple(f"x{axis}" for axis in range(columns))
-        self.bounds: tuple[Bounds, ...] = ((None, None),) * columns
-        self.periodic = (False,) * columns
-        self.labels: tuple[str | None, ...] = (None,) * columns
 
     def chunks(self, rank: int = 0, size: int = 1) -> Iterator[Chunk]:
         bends, noise = self._tables
@@ -53,9 +50,6 @@ class Generated:
             count = min(_CHUNK_ROWS, self.rows - first)
             a, b = first % _TABLE_ROWS, first // _CHUNK_ROWS * 100_003 % _TABLE_ROWS
             yield Chunk(bends[a : a + count] + noise[b : b + count], None, first)
-
-    def locate(self, position: int) -> str:
-        return f"{self.label}, row {position}"
 
     def fingerprint(self) -> str:
         return repr((self.rows, self.names))
@@ -86,12 +80,11 @@ class Case:
             rows = np.vstack([c.values for c in Generated(_FILE_ROWS, self.columns).chunks()])
             polars.DataFrame(rows).write_csv(folder / "rows.csv")
 
-    def fit(self, source: Source, journal: Journal, pool: Pool) -> int:
-        """Returns the number of rows."""
+    def fit(self, source: Source, journal: Journal, pool: Pool) -> Report:
         reach = 6.0 if self.settings.base == "uniform" else None
         bounds = dict.fromkeys(range(self.columns), (reach and -reach, reach))
         domain = Domain.of(source, bounds, [])
-        return fit(source, domain, self.settings, journal, pool).report["rows"]
+        return fit(source, domain, self.settings, journal, pool).report
 
     def warm_up(self, folder: Path, pool: Pool) -> None:
         """Import the libraries and load the kernels, by a small fit of the same kind."""
@@ -115,9 +108,12 @@ def _given(method: str, level: int) -> Settings:
 
 CASES = {
     "sparse6": Case("sparse, level 6, 3 columns", 100_000, 3, _given("sparse", 6), predicted=True),
+    "reading": Case("CSV files, level 3, 3 columns", 20_000_000, 3, _given("opticom", 3), True),
+    "default3": Case("default, 3 columns", 1_000_000, 3, predicted=True),
+    "large6": Case("default, 6 columns", 1_000_000, 6, predicted=True, predicted_rows=10**9),
     "sparse7": Case("sparse, level 7, 3 columns", 100_000, 3, _given("sparse", 7)),
-    "default8": Case("default, 8 columns", 250_000, 8),
-    "reading": Case("CSV files, level 3, 3 columns", 60_000_000, 3, _given("opticom", 3), True),
+    "default8": Case("default, 8 columns", 250_000, 8, predicted=True),
     "large10": Case("default, 10 columns", 20_000_000, 10, predicted=True, predicted_rows=10**9),
     "stream3": Case("default, 3 columns", 10**8, 3),
 }
+QUICK_CASES = list(CASES)[:4]  # the others take minutes each

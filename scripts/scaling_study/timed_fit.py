@@ -1,6 +1,7 @@
 """One timed fit on the launched ranks. The arguments are CASE FACTOR FOLDER RESULT.json."""
 
 import json
+import pickle
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.mpi import MPIPool, launched_pool
 from mpimap.backends.pool import Pool
 from scaling_study.cases import CASES, forget_tables
+from scaling_study.prediction import Actor, Network, perform, record_path
 
 _VISIBLE_SECONDS = 1e-3  # shorter waits count in the sums, but are not drawn
 
@@ -26,6 +28,9 @@ class Trace(Journal):
         super().__init__()
         self.origin = time.perf_counter()
         self.phases: list[dict[str, Any]] = []
+        self._open: list[str] = []
+        self._since = 0.0
+        self.inner = Journal()  # hears of the phases too
         self.waits: list[tuple[float, float]] = []
         self.waited = self.polled = 0.0  # the wall and CPU seconds of all waits
 
@@ -36,10 +41,18 @@ class Trace(Journal):
 
     @contextmanager
     def phase(self, name: str, doing: str) -> Iterator[None]:
-        before = self.clocks()
-        yield
-        spent = dict(zip(("seconds", "waited", "busy"), self.clocks() - before, strict=True))
-        self.phases.append({"name": name, "start": before[0], **spent})
+        """A phase within another interrupts it."""
+        self._enter([*self._open, name])
+        with self.inner.phase(name, doing):
+            yield
+        self._enter(self._open[:-1])
+
+    def _enter(self, phases: list[str]) -> None:
+        now = time.perf_counter() - self.origin
+        if self._open:
+            span = {"start": self._since, "seconds": now - self._since}
+            self.phases.append({"name": self._open[-1], **span})
+        self._open, self._since = phases, now
 
 
 class TracedPool(MPIPool):
@@ -65,7 +78,7 @@ def _sum_seconds(pool: Pool, length: int, repeats: int) -> float:
 
 
 def network(pool: Pool) -> dict[str, float]:
-    """The two constants of `scaling_model.Network`, from short and long sums."""
+    """The two constants of `prediction.Network`, from short and long sums."""
     length = 2**17
     return {
         "latency": _sum_seconds(pool, 1, 200) / np.ceil(np.log2(pool.size)),
@@ -84,11 +97,16 @@ def main(name: str, factor: str, folder: str, result: str) -> None:
         pool.meet()
         trace = TracedPool.trace = Trace()
         before = trace.clocks()
-        rows = case.fit(source, trace, pool)
+        if records := pool.size == 1 and case.predicted:
+            trace.inner = actor = Actor(Network())
+        report = perform(case, actor, trace) if records else case.fit(source, trace, pool)
         seconds, waited, busy = trace.clocks() - before
+        if records:
+            record_path(folder, name).write_bytes(pickle.dumps(actor.record))
         own = {"seconds": seconds, "waited": waited, "busy": busy, "start_up": start_up}
         own |= {"phases": trace.phases, "waits": list(trace.waits), "megabytes": peak_megabytes()}
-        run = {"case": name, "rows": rows, "ranks": pool.gather(own)}
+        run = {"case": name, "ranks": pool.gather(own)}
+        run |= {key: report[key] for key in ("rows", "objective")}
         run["network"] = network(pool) if pool.size > 1 else None
         if pool.rank == 0:
             Path(result).write_text(json.dumps(run))

@@ -34,7 +34,7 @@ def test_predictions_follow_amdahls_law(monkeypatch):
             actor.map(lambda cost, _: spend(cost), [1, 2, 7, 3], [1, 2, 7, 3])
         with actor.phase("teams", ""):
             actor.map(shared, [12, 12], group_size=max(actor.size // 2, 1))
-        return actor
+        return actor.record
 
     free = Network(0, np.inf)
     tape = play(free).tape

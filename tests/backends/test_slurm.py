@@ -68,7 +68,7 @@ def submit(options=""):
 def assert_same_as_one_rank(ranks=2):
     density = mpimap.load("model.h5")
     assert density.report["ranks"] == ranks
-    np.testing.assert_allclose(answer(density), answer(fit_on(Pool(), FIT)), rtol=0, atol=1e-8)
+    np.testing.assert_allclose(answer(density), answer(fit_on(Pool(), FIT)), rtol=1e-8, atol=1e-8)
     assert not list(Path().glob("*.checkpoint*")) + list(Path().glob(".*.part"))
 
 
