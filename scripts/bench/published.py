@@ -12,17 +12,18 @@ import numpy as np
 
 import mpimap
 from bench.tools import best_seconds, in_new_process, peak_megabytes, print_header, print_row
+from bench.versus_sgpp import PUBLISHED, Sgpp, same_error, same_level
 from mpimap.arrays import Floats
 
 DATA = Path(__file__).resolve().parents[2] / "tests" / "data"
 METHODS = ("combination", "opticom", "sparse", "full")
 ROWS = 10_000_000
 LEVEL = 5
+PARTS = ("rows", "methods", "level", "error")  # the last two run SG++
 
 
 def fit(rows: Floats, level: int, method: str) -> Any:
-    bounds = [(0, 1)] * rows.shape[1]
-    setting = {"base": "uniform", "bounds": bounds, "alpha": 0.01, "beta": 1}
+    setting = {"bounds": (0, 1), **PUBLISHED}
     return mpimap.MAPDensity(level=level, method=method, **setting).fit(rows).density_
 
 
@@ -88,10 +89,21 @@ def bench_methods(repeats: int) -> None:
 
 
 def main() -> None:
-    parts = {"rows": bench_rows, "methods": bench_methods}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=list(parts), help="default: both")
+    parser.add_argument("part", nargs="?", choices=PARTS, help="default: all that can run")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--sgpp", type=Path, metavar="PYTHON", help="an interpreter with pysgpp")
+    parser.add_argument("--sgpp-rows", type=int, default=10**6, metavar="ROWS")
+    parser.add_argument("--sgpp-limit", type=int, default=600, metavar="SECONDS", help="per level")
     options = parser.parse_args()
-    for part in [options.part] if options.part else parts:
-        parts[part](options.repeats)
+    if options.part in PARTS[2:] and not options.sgpp:
+        parser.error(f"the part {options.part} needs --sgpp")
+    sgpp = Sgpp(options.sgpp, options.sgpp_limit)
+    parts = {
+        "rows": lambda: bench_rows(options.repeats),
+        "methods": lambda: bench_methods(options.repeats),
+        "level": lambda: same_level(sgpp, options.sgpp_rows),
+        "error": lambda: same_error(sgpp, options.sgpp_rows),
+    }
+    for part in [options.part] if options.part else PARTS[: None if options.sgpp else 2]:
+        parts[part]()
