@@ -173,11 +173,12 @@ class Batch:
 
     def usable(self, missing: str) -> "Batch":
         """Without the rows that have empty cells, if those are to be dropped."""
-        if not (self.has_empty and missing == "drop"):
+        if not self.has_empty or missing == "keep":
             return self
-        kept = ~np.isnan(self.points).any(0)
+        holes = np.isnan(self.points)
+        kept = ~(holes.any(0) if missing == "drop" else holes.all(0))
         logs = None if self.log_weights is None else self.log_weights[kept]
-        return Batch(self.points[:, kept], logs, self.positions[kept])
+        return Batch(self.points[:, kept], logs, self.positions[kept], missing != "drop")
 
 
 def checked_batches(source: Source, domain: Domain, pool: Pool) -> Iterator[Batch]:

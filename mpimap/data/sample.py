@@ -9,7 +9,7 @@ from mpimap.data.domain import Batch, Domain
 from mpimap.data.folding import ByHash, ByStretch, dealt
 from mpimap.data.hashes import value_keys
 from mpimap.data.mixed.completion import Completion, complete
-from mpimap.data.mixed.kinds import Census, Kinds, find_kinds
+from mpimap.data.mixed.kinds import Census, Kinds, discrete_kind, find_kinds
 from mpimap.data.order import Order, judge
 from mpimap.data.refusals import refuse_collinear, refuse_constant, refuse_few
 from mpimap.data.repeats import Distinct, agree_by_chance, draws_of, point_masses
@@ -134,7 +134,8 @@ def prepare(
     points, has_empty = domain.wrapped(found.points), found.empty[-1] and domain.missing == "use"
     rows = Distinct.of(_comparable(points) if has_empty else points, found.weights)
     steps = [_steps(values, rows.weights) for values in rows.points]
-    by_chance = agree_by_chance(rows, steps)
+    discrete = (discrete_kind(column, axis, domain, infer) for axis, column in enumerate(points))
+    by_chance = all(discrete) or agree_by_chance(rows, steps)
     separate = point_masses(rows, steps) | by_chance
     order = judge(found.filled(), asked)
     rule: ByHash | ByStretch

@@ -6,6 +6,7 @@ import numpy as np
 
 from mpimap.backends.pool import Pool
 from mpimap.data.mixed.completion import Completion
+from mpimap.measures.codings import Atoms
 from mpimap.measures.columns import Column
 from mpimap.model.model import Model
 from mpimap.queries.distribution.steps import Steps
@@ -27,7 +28,11 @@ def with_codings(model: Model, completion: Completion, pool: Pool) -> Model:
         moved = np.maximum.accumulate(moved.clip(edges - aims.reach, edges + aims.reach))
         # Far out in a tail, neighbouring quantiles may agree to the last digit.
         moved += 1e-12 * np.abs(moved).max() * np.arange(len(moved))
-        return replace(columns[axis], coding=coding.with_edges(moved))
+        coding = coding.with_edges(moved)
+        if isinstance(coding, Atoms):
+            latent, masses = law.lumps()
+            coding = coding.stretched(latent[0], masses[0], aims.excess)
+        return replace(columns[axis], coding=coding)
 
     for axis, column in zip(
         completion.codings, pool.map(coded, list(completion.codings)), strict=True

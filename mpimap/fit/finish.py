@@ -14,6 +14,8 @@ from mpimap.settings import Settings
 from mpimap.solve.problem import Solution
 from mpimap.solve.schemes import Additive
 
+_POINTS_PER_ROW = 500
+
 
 def refuse_exploited(solution: Solution, model: Model) -> None:
     """A solve can make much of its gain in the gaps between its sampled points."""
@@ -50,4 +52,11 @@ def finish(
         goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
         if plan.sample:  # a tilt wastes draws, and the few rows that bear it need no such precision
             goal = max(goal, min(goal * plan.bases.thinning**0.5, 0.05 / plan.sample.size**0.5))
-        return normalised(model, goal, int(2**24 * settings.effort), (settings.seed, 5), pool)
+        # A few hundred rows fix a density far more loosely than even the fewest points do.
+        most = np.clip(
+            _POINTS_PER_ROW
+            * (plan.sample.fitting_rows * plan.bases.thinning if plan.sample else np.inf),
+            2**17,
+            2**24,
+        )
+        return normalised(model, goal, int(most * settings.effort), (settings.seed, 5), pool)

@@ -17,6 +17,8 @@ from mpimap.trees import ANY, Tree, array, number, require
 
 Category = str | bool | int | float
 
+_MOST_STRETCH = 1.1
+
 
 @dataclass(frozen=True, eq=False)
 class Levels:
@@ -198,6 +200,17 @@ class Atoms:
                 edges[end] += edges[inner] - self.edges[inner]
         return replace(self, edges=edges) if (np.diff(edges) > 0).all() else self
 
+    def stretched(self, latent: Floats, masses: Floats, excess: tuple[float, float]) -> "Atoms":
+        """Scaled a little on each open side, until these lumps lie past the outermost point mass
+        by the given mean `excess`. The fit held only the latent column's moments to the rows'."""
+        edges = self.edges.copy()
+        for end, inner, sign in ((0, 1, -1), (-1, -2, 1)):
+            if excess[end] and np.isinf(self.bounds[end]):
+                found = np.maximum(sign * (self.decode(latent) - self.knots[inner]), 0) @ masses
+                factor = np.clip(found / excess[end], 1 / _MOST_STRETCH, _MOST_STRETCH)
+                edges[end] = edges[inner] + factor * (edges[end] - edges[inner])
+        return replace(self, edges=edges)
+
     def tree(self) -> Tree:
         return {"form": "atoms", **_line_tree(self)}
 
@@ -216,6 +229,7 @@ class Aims:
     shares: Floats  # of the mass, below each
     slack: float = 0.0  # by which a share may miss
     reach: float = np.inf  # how far an edge may move for it
+    excess: tuple[float, float] = (0.0, 0.0)  # see `Atoms.stretched`
 
 
 def _line_tree(coding: Coding) -> Tree:

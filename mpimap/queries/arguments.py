@@ -10,6 +10,7 @@ import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
+from mpimap.io.readers.labels import label_of
 from mpimap.measures.codings import cells_of
 from mpimap.measures.columns import Column
 from mpimap.measures.kinds import Interval
@@ -33,7 +34,7 @@ def numbers(values: Any, what: str) -> Floats:
             return array
         with suppress(TypeError):
             return array.astype(float)
-        return np.where(np.vectorize(labels.is_empty)(array), np.nan, array).astype(float)
+        return np.frompyfunc(label_of, 1, 1)(array).astype(float)  # pandas' NA becomes None
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold real numbers: {error}") from error
 

@@ -1,24 +1,17 @@
 """Between a category's labels, as users see them, and the numbers that stand for them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from mpimap.arrays import Floats
 from mpimap.errors import InputError
+from mpimap.io.readers.labels import Coder
 from mpimap.measures.codings import Levels
 from mpimap.measures.columns import Column
 
 _SHOWN = 12
-_TRUTHS = {"true": True, "false": False}
-
-
-def is_empty(value: Any) -> bool:
-    """None, NaN, or pandas' NA, whose comparisons are neither true nor false."""
-    return value is None or str(value != value) != "False"
 
 
 def _numbers(column: Column) -> Floats:
@@ -27,23 +20,14 @@ def _numbers(column: Column) -> Floats:
 
 
 def to_numbers(column: Column, labels: Any) -> Floats:
-    """By equality, or else by their text. An unseen label gets a number that no level has."""
-    numbers, names = _numbers(column), column.categories or ()
-    known: dict[Any, float] = dict(zip(names, numbers, strict=True))
-
-    @cache
-    def number(label: Any) -> float:
-        if is_empty(label) or label == "":
-            return np.nan
-        forms = [label, text := str(label).strip(), _TRUTHS.get(text.lower())]
-        with suppress(ValueError):
-            forms += [float(text), f"{float(text):g}"]
-        return next((known[form] for form in forms if form in known), 2 * np.abs(numbers).max() + 1)
-
+    """An unseen label gets a number that no level has."""
+    numbers = _numbers(column)
     try:
-        return np.array([number(label) for label in np.asarray(labels, object).tolist()], float)
+        places = Coder(column.categories or ())(np.asarray(labels, object))
     except TypeError as error:
         raise InputError(f"column {column.name!r} must hold labels: {error}") from error
+    table = np.r_[numbers, 2 * np.abs(numbers).max() + 1, np.nan]
+    return table[np.nan_to_num(places, nan=-1).astype(int)]
 
 
 def seen_numbers(column: Column, labels: Sequence[Any]) -> Floats:

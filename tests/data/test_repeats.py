@@ -120,9 +120,8 @@ def test_heights_from_inches_give_one_hump():
 
 def test_zeros_among_heaps_stay_where_they_are():
     ages = HEAPED["fives and tens"][1](AGES.rvs(10_000, random_state=0))
-    assert np.sum(abs(sample_of(np.r_[np.zeros(3000), ages]).points) < 1.5) == pytest.approx(
-        3000, 0.01
-    )
+    sample = sample_of(np.r_[np.zeros(3000), ages])
+    assert np.sum(sample.completion.codings[0].decode(sample.points[0]) == 0) == 3000
 
 
 @pytest.mark.parametrize("step", [0.001, 0.02, 0.5])

@@ -105,7 +105,8 @@ def test_values_kept_to_two_significant_digits_make_no_spikes():
 
 
 def test_the_rows_of_a_coarse_lattice_all_count():
-    density = fit(np.random.default_rng(0).choice(4, 20_000, p=[0.1, 0.4, 0.2, 0.3]))
+    rows = np.random.default_rng(0).choice(4, 20_000, p=[0.1, 0.4, 0.2, 0.3])
+    density = fit(rows, kinds={0: "continuous"})
     masses = [integral(density, [np.linspace(k - 0.5, k + 0.5, 400)]) for k in range(4)]
     np.testing.assert_allclose(masses, [0.1, 0.4, 0.2, 0.3], atol=0.01)
 
@@ -251,7 +252,7 @@ def changed(row, column, value):
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        (changed(7, 1, np.nan), {}, "row 7, column 'x1'.*NaN"),
+        (changed(7, 1, np.nan), {"missing": "error"}, "row 7, column 'x1'.*NaN"),
         (changed(9, 2, -np.inf), {}, "row 9, column 'x2'.*-inf"),
         (changed(3, 0, 11), {"bounds": [(-9, 9)] * 3}, "row 3, column 'x0'.*outside the bounds"),
         (normal(50), {"weights": np.r_[1, -1, np.ones(48)]}, "row 1.*negative"),

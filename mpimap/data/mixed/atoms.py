@@ -88,10 +88,13 @@ class PointMasses:
         choices = [stop - inward, start + inward, start + widths * uniforms]
         return np.select([np.isinf(start), np.isinf(stop), start < stop], choices, start)
 
-    def aims(self, shares: Floats, worth: float) -> Aims:
-        """Moving an edge shifts the other values too, so it goes no further than it must."""
+    def aims(self, latent: Floats, weights: Floats, shares: Floats, worth: float) -> Aims:
+        """From completed rows. Moving an edge shifts the other values, so it moves little."""
+        values = self.coding.decode(latent)
+        beyond = np.maximum([self._atoms[0] - values, values - self._atoms[-1]], 0)
+        below, above = beyond @ weights / weights.sum()
         slack = np.sqrt(np.diff(shares)[np.diff(self.coding.knots) == 0].min() / worth) / 3
-        return Aims(shares, slack, self._reach)
+        return Aims(shares, slack, self._reach, (below, above))
 
     def retreats(self, latent: Floats) -> Iterator[Retreat]:
         for atom, width in zip(

@@ -1,6 +1,7 @@
 """From rows as they were recorded to points of the latent columns, which the fit then sees."""
 
 from dataclasses import dataclass, replace
+from itertools import count, islice
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -32,9 +33,14 @@ class Completion:
     def __call__(self, points: Floats, keys: Ints, seed: int) -> Floats:
         """Each point is drawn within its cells, by a hash of its key."""
         low, high = _cells(points, self.latent, self.codings)
-        own, first = np.flatnonzero((low < high).any(0)), _STREAM * (1 + seed % 2**20)
-        uniforms = [hashed_uniforms(keys[own], first + k) for k in range(self.filler.uniforms)]
-        low[:, own] = self.filler(low[:, own], high[:, own], np.transpose(uniforms))
+        own, streams = np.flatnonzero((low < high).any(0)), count(_STREAM * (1 + seed % 2**20))
+        keys = keys[own]
+
+        def uniforms(width: int) -> Floats:
+            return np.stack([hashed_uniforms(keys, k) for k in islice(streams, width)], 1)
+
+        if len(own):
+            low[:, own] = self.filler(low[:, own], high[:, own], uniforms)
         for axis, retreat in self.retreats:
             low[axis] = retreat(low[axis])
         return low
@@ -115,6 +121,7 @@ def complete(
             drawn = _shares_below(coding, points[axis, empty], rows.weights[empty])
             shares[axis] += (drawn - shares[axis]) * rows.weights[empty].sum() / rows.weights.sum()
     aims = {
-        k: masses[k].aims(own, worth) if k in masses else Aims(own) for k, own in shares.items()
+        k: masses[k].aims(points[k], rows.weights, own, worth) if k in masses else Aims(own)
+        for k, own in shares.items()
     }
     return replace(completion, aims=aims, retreats=retreats), points

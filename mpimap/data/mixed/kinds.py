@@ -31,9 +31,18 @@ def _step(distinct: Floats) -> int:
 
 def _coarse(values: Floats) -> bool:
     """The commonest value is set aside, since it may be a point mass in a fine column."""
+    if not (_whole(values[:64]) and _whole(values)) or not np.ptp(values):
+        return False
     distinct, counts = np.unique(values, return_counts=True)
     others = values[values != distinct[counts.argmax()]]
     return bool(np.ptp(np.quantile(others, [0.25, 0.75])) <= _COARSE * _step(distinct))
+
+
+def discrete_kind(column: Floats, axis: int, domain: Domain, infer: bool) -> str | None:
+    """Whether it is an integer or a category, as declared or else as these values show."""
+    if (kind := domain.declared.get(axis)) or not infer or domain.periodic[axis]:
+        return None if kind == "continuous" else kind
+    return "integer" if _coarse(column[np.isfinite(column)]) else None
 
 
 @dataclass(frozen=True)
@@ -50,17 +59,14 @@ def find_kinds(
     """From separate draws. A `census` counts all rows, if these are not all."""
     names, atoms = {}, {}
     for axis, column in enumerate(points):
-        kind = domain.declared.get(axis)
-        if kind in ("integer", "category"):
+        if kind := discrete_kind(column, axis, domain, infer):
             names[axis] = kind
-        elif infer and not kind and not domain.periodic[axis]:
-            values = column[~np.isnan(column)]
-            if _whole(values[:64]) and _whole(values) and _coarse(values):
-                names[axis] = "integer"
-            elif (found := find_atoms(values))[1]:
+        elif infer and axis not in domain.declared and not domain.periodic[axis]:
+            found, alone = find_atoms(column[~np.isnan(column)])
+            if alone:
                 names[axis] = "continuous"
-            elif len(found[0]):
-                atoms[axis] = found[0]
+            elif len(found):
+                atoms[axis] = found
     limits = {
         k: MAX_CATEGORIES if kind == "category" else MAX_INTEGERS for k, kind in names.items()
     }

@@ -120,7 +120,7 @@ def test_the_cubes_corners_are_points():
     [
         (lambda f: f.predict("y", [[0, 0.5]]), "no column 'y'"),
         (lambda f: f.predict("z", [[0, 0.5], [0, 1.5]]), "row 1, column 'share': 1.5 is outside"),
-        (lambda f: f.predict("z", [[np.nan, 0.5]]), "row 0, column 'angle'"),
+        (lambda f: f.predict("z", [[np.inf, 0.5]]), "row 0, column 'angle'"),
         (lambda f: f.predict("z", [[0, 0.5]], [5, 95]), "between 0 and 1"),
         (lambda f: f.predict([0, 1], [[0.0]]), "one column"),
         (lambda f: f.marginal(0).predict(0, [[0.0]]), "at least one other"),
