@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from math import comb
 from typing import Any
 
 import numpy as np
 
 from mpimap.io.tree_file import Order
-from mpimap.trees import Tree, listed
+from mpimap.trees import Tree, listed, numbered
 
 # Version 1's digest took the members of each group in this order.
 _FIRST_ORDER = """
@@ -16,6 +17,7 @@ _FIRST_ORDER = """
     warps mixture weights dofs means scales poles circular base_rows redundancy single_centres
     single_inflation pair_centres pair_inflation
 """.split()  # noqa: SIM905
+_FIRST_BINS = 64, 24  # the most that it had, for single columns and for pairs
 
 
 def digest_order(version: int) -> Order:
@@ -31,27 +33,43 @@ def _name_family_and_kinds(base: Tree) -> None:
         column["kind"] = "periodic" if column.pop("periodic") else "continuous"
 
 
+def _histograms(centres: Any, logs: Any, rows: float) -> Tree:
+    """Version 1 kept no sums. It kept log(Σw² / Σw) in bins, relative to all rows'."""
+    middles = (centres[:, 1:] + centres[:, :-1]) / 2
+    return {
+        "edges": np.pad(middles, [(0, 0), (1, 1)], constant_values=[(0, 0), (0, 1)]),
+        "heaviness": np.float32((np.exp(logs) / rows).clip(1e-37).reshape(len(logs), -1)),
+        "times": np.ones(len(logs), np.float32),
+    }
+
+
+def _all_histograms(old: Tree, dimension: int, rows: float) -> Tree:
+    if old and old["single_inflation"].size:
+        tables = [(old[f"{name}_centres"], old[f"{name}_inflation"]) for name in ("single", "pair")]
+    else:  # the weights were equal
+        tables = [
+            (
+                np.tile((np.arange(bins) + 0.5) / bins, (dimension, 1)),
+                np.zeros((comb(dimension, axes), bins**axes)),
+            )
+            for axes, bins in enumerate(_FIRST_BINS, 1)
+        ]
+    return numbered(_histograms(*table, rows) for table in tables[:dimension])
+
+
 def _whole_evidence(old: Tree, report: Tree, levels: Any) -> Tree:
-    """Version 1 left the rows' worth and the prior in the report. A tilt's prior counted too."""
-    rows, tilt = report["effective_rows"], report.get("tilt") or report
-    evidence = {
+    """Version 1 left the rows' worth and the prior in the report."""
+    rows = report["effective_rows"]
+    return {
         "rows": rows,
-        "base_rows": old.get("base_rows", rows),
-        "redundancy": old.get("redundancy", 1.0),
+        "share": 1.0,
         "levels": levels,
-        "strengths": np.full(len(levels), report["strength"] ** 0.75 * tilt["strength"] ** 0.25),
-        "betas": np.full(len(levels), float(tilt["beta"])),
+        "strengths": np.full(len(levels), float(report["strength"])),
+        "betas": np.full(len(levels), float(report["beta"])),
         "orders": np.ones(len(levels), np.int64),
         "boundary": report["settings"]["boundary"],
+        "histograms": _all_histograms(old, levels.shape[1], rows),
     }
-    if old and old["single_inflation"].size:
-        evidence["inflation"] = {
-            "single_centres": old["single_centres"],
-            "singles": old["single_inflation"],
-            "pair_centres": old["pair_centres"],
-            "pairs": old["pair_inflation"],
-        }
-    return evidence
 
 
 def _from_1(tree: Tree) -> Tree:

@@ -1,10 +1,12 @@
 """The model file's layout. Any change to it is a new version, with a step in `migrations`."""
 
 import json
+from math import comb
 from typing import Any
 
 import numpy as np
 
+from mpimap.arrays import Floats
 from mpimap.errors import InputError
 from mpimap.grids.basis import BASES
 from mpimap.grids.levels import Level
@@ -16,11 +18,11 @@ from mpimap.io.tree_file import Format
 from mpimap.measures.measure import Measure
 from mpimap.measures.product import Product
 from mpimap.measures.student.blend import Blend
-from mpimap.model.evidence import Evidence, Inflation
+from mpimap.model.evidence import Evidence, Histograms
 from mpimap.model.model import Model
 from mpimap.model.record import Record
 from mpimap.settings import CHOICES, MAX_COLUMNS, MAX_LEVEL
-from mpimap.trees import ANY, Tree, array, number, require
+from mpimap.trees import ANY, Tree, array, listed, number, numbered, require
 
 MODEL = Format("model", VERSION, digest_order)
 _FAMILIES: dict[str, Any] = {"product": Product, "student": Blend}
@@ -62,34 +64,38 @@ def _model(tree: Tree) -> Model:
 
 
 def _evidence_tree(evidence: Evidence) -> Tree:
-    priors, bins = list(evidence.priors.values()), evidence.inflation
+    priors = list(evidence.priors.values())
     return {
         "rows": evidence.rows,
-        "base_rows": evidence.base_rows,
-        "redundancy": evidence.redundancy,
+        "share": evidence.share,
         "levels": np.array(list(evidence.priors), np.int64),
         "strengths": np.array([prior.strength for prior in priors], float),
         "betas": np.array([prior.beta for prior in priors], float),
         "orders": np.array([prior.order for prior in priors], np.int64),
         "boundary": "zero" if "zero" in priors[0].ends else "free",
-        "inflation": bins
-        and {
-            "single_centres": bins.single_centres,
-            "singles": bins.singles,
-            "pair_centres": bins.pair_centres,
-            "pairs": bins.pairs,
-            "tilted": bins.tilted,
-        },
+        "histograms": numbered(
+            {name: getattr(own, name) for name in ("edges", "sums", "heaviness", "times", "waves")}
+            for own in evidence.histograms
+        ),
     }
 
 
-def _inflation(tree: Tree, d: int) -> Inflation:
-    centres = [array(tree, name, d, ANY) for name in ("single_centres", "pair_centres")]
-    fine, coarse = (own.shape[1] for own in centres)
-    require(fine and coarse, "the evidence lacks some of its bins")
-    pairs = array(tree, "pairs", d * (d - 1) // 2, coarse, coarse)
-    singles = array(tree, "singles", d, fine)
-    return Inflation(centres[0], singles, centres[1], pairs, bool(tree.get("tilted")))
+def _histograms(tree: Tree, axes: int, dimension: int) -> Histograms:
+    edges, sets = array(tree, "edges", dimension, ANY), comb(dimension, axes)
+    bins = edges.shape[1] - 1
+    require(sets and bins > 0 and (np.diff(edges) >= 0).all(), "a histogram's bins are invalid")
+
+    def single(name: str, *shape: int) -> Floats:
+        return array(tree, name, sets, *shape, dtype=np.float32)
+
+    heaviness, times, cells = single("heaviness", ANY), single("times"), bins**axes
+    sums = single("sums", cells) if "sums" in tree else None
+    waves = array(tree, "waves", sets, cells, ANY, dtype=np.float16) if "waves" in tree else None
+    whole = heaviness.shape[1] == cells or (heaviness.shape[1] == 1 and sums is not None)
+    require(whole and (waves is None or waves.size), "a histogram lacks some of its cells")
+    positive = min(heaviness.min(), times.min()) > 0 and (sums is None or sums.min() >= 0)
+    require(positive, "a histogram is out of range")
+    return Histograms(edges, sums, heaviness, times, waves)
 
 
 def _priors(tree: Tree, model: Model) -> dict[Level, Prior]:
@@ -107,9 +113,11 @@ def _priors(tree: Tree, model: Model) -> dict[Level, Prior]:
 
 
 def _evidence(tree: Tree, model: Model) -> Evidence:
-    rows, *rest = (number(tree, name, above=0) for name in ("rows", "base_rows", "redundancy"))
-    bins = _inflation(tree["inflation"], len(model.base.columns)) if "inflation" in tree else None
-    return Evidence(rows, _priors(tree, model), rest[0], rest[1], bins)
+    rows, share = (number(tree, name, above=0) for name in ("rows", "share"))
+    stored, dimension = enumerate(listed(tree["histograms"]), 1), len(model.base.columns)
+    histograms = [_histograms(own, axes, dimension) for axes, own in stored]
+    require(histograms and share <= 1, "the evidence is invalid")
+    return Evidence(rows, _priors(tree, model), histograms, share)
 
 
 def _record(tree: Tree) -> Record:

@@ -1,92 +1,31 @@
-"""How often 90% bands and intervals hold the truth, over repeated draws from known densities."""
+"""How often 90% limits hold the truth, over repeated draws from known densities."""
 
 import argparse
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import signal, stats
+from scipy import stats
 
 import mpimap
-from bench.known import KNOWN, Known, from_scipy, sequential
+from bench.coverage_cases import CASES, OTHER_CASES, Case
+from bench.known import Known
 from bench.tools import print_header, print_row
 from mpimap.arrays import Floats
 
-Rows = tuple[Floats, Floats | None]  # with their weights
-POINTS, BOXES = 200, 6
-
-
-def plain(known: Known, count: int, rng: np.random.Generator) -> Rows:
-    return known.sample(count, rng), None
-
-
-def noisy_weights(known: Known, count: int, rng: np.random.Generator) -> Rows:
-    return known.sample(count, rng), rng.lognormal(size=count)
-
-
-def flattened(known: Known, count: int, rng: np.random.Generator) -> Rows:
-    """As in a biased simulation: dense regions are visited less, and weighted up."""
-    rows = known.sample(40 * count, rng)
-    logs = known.logpdf(rows)
-    weights = np.exp(0.8 * np.maximum(logs - np.quantile(logs, 0.01), 0))
-    kept = np.flatnonzero(rng.random(len(rows)) * weights < 1)[:count]
-    return rows[kept], weights[kept]
-
-
-def chain(known: Known, count: int, rng: np.random.Generator) -> Rows:
-    """For a centred normal law: an autoregression whose neighbours have correlation 0.9."""
-    steps = known.sample(count + 100, rng) * np.sqrt(1 - 0.9**2)
-    return signal.lfilter([1], [1, -0.9], steps, axis=0)[100:], None
-
-
-def cube(x: Floats) -> Any:
-    return stats.beta(2 + 4 * x[0], 3)
-
-
-LAWS = KNOWN | {
-    "normal_2d": from_scipy(stats.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]])),
-    "betas_2d": sequential(lambda x: stats.beta(3, 4), cube),
-    "chain_2d": sequential(
-        lambda x: stats.norm(), lambda x: stats.norm(1.5 * np.sin(1.5 * x[0]), 0.5)
-    ),
-}
-FIRST_PAIRS = {"chain_6d": "chain_2d"}  # the law of a wider density's first two columns
+POINTS, BOXES = 300, 16
+_DRAWS, _STEPS = 2**23, 8000  # for true masses, and along a line
+_SLICES = 0.1, 0.4, 0.7  # quantiles of the first column
+KINDS = "1-D", "2-D", "slice", "box", "box in a slice", "ratio"
 
 
 @dataclass(frozen=True)
-class Case:
-    law: str
-    rows: int
-    repeats: int
-    draw: Callable[[Known, int, np.random.Generator], Rows] = plain
-    options: dict[str, Any] = field(default_factory=dict)
-
-    def fit(self, seed: int) -> mpimap.Density:
-        known = LAWS[self.law]
-        rows, weights = self.draw(known, self.rows, np.random.default_rng([seed, self.rows]))
-        estimator = mpimap.MAPDensity(**known.options | self.options)
-        return estimator.fit(rows, sample_weight=weights).density_
-
-
-CASES = [
-    Case("normal_2d", 200, 24),
-    Case("normal_2d", 5000, 20),
-    Case("banana_2d", 300, 16),
-    Case("banana_2d", 5000, 12),
-    Case("banana_2d", 100_000, 3),
-    Case("ring_2d", 3000, 10),
-    Case("torus_2d", 2000, 12),
-    Case("edge_2d", 2000, 12, options={"bounds": [(0, None), (None, None)]}),
-    Case("chain_6d", 5000, 10),
-    Case("banana_2d", 3000, 12, noisy_weights),
-    Case("torus_2d", 5000, 10, flattened),
-    Case("normal_2d", 2000, 16, flattened),
-    Case("normal_2d", 10_000, 16, chain),
-    Case("banana_2d", 3000, 8, options={"base": "marginals"}),
-    Case("betas_2d", 3000, 10, options={"base": "uniform", "bounds": [(0, 1)] * 2}),
-]
+class Slice:
+    given: float  # the first column's value
+    points: Floats
+    logs: Floats
+    ends: Floats  # (intervals, 2)
+    masses: Floats
 
 
 @dataclass(frozen=True)
@@ -95,70 +34,106 @@ class Truth:
 
     points: Floats
     joint: Floats
-    marginals: Floats  # (2, points)
-    given: float  # a value of the first column
-    slice_points: Floats
-    conditional: Floats
-    boxes: Floats  # (boxes, 2 sides, 2 columns)
+    marginals: Floats  # (columns, points)
+    slices: list[Slice]
+    boxes: Floats  # (boxes, 2 sides, columns)
     masses: Floats
 
 
-@cache
-def truth_of(law: str) -> Truth:
-    known, rng = LAWS[FIRST_PAIRS.get(law, law)], np.random.default_rng(0)
-    many = known.sample(4_000_000, rng)
-    points = many[:POINTS]
-    lines = [
-        a + (b - a) * (np.arange(4000) + 0.5) / 4000
-        for a, b in zip(many.min(0), many.max(0), strict=True)
-    ]
+def _spans(count: int, rng: np.random.Generator) -> Floats:
+    """(count, 2): quantiles between which lie from 3% to 70% of the mass."""
+    widths = rng.permutation(np.geomspace(0.03, 0.7, count))
+    return (rng.random(count) * (1 - widths))[:, None] + np.outer(widths, [0, 1])
+
+
+def _boxes(many: Floats, rng: np.random.Generator) -> Floats:
+    """Every other one limits a single column. The second column is limited within the first."""
+    boxes = np.tile([[-np.inf], [np.inf]], (BOXES, 1, many.shape[1]))
+    for number, (box, first, second) in enumerate(
+        zip(boxes, _spans(BOXES, rng), _spans(BOXES, rng), strict=True)
+    ):
+        axis = number // 2 % many.shape[1]
+        box[:, axis] = np.quantile(many[:, axis], first)
+        if number % 2 and many.shape[1] > 1:
+            inside = (box[0, axis] < many[:, axis]) & (many[:, axis] < box[1, axis])
+            box[:, 1 - axis] = np.quantile(many[inside, 1 - axis], second)
+    return boxes
+
+
+def truth_of(known: Known) -> Truth:
+    rng = np.random.default_rng(0)
+    many = known.sample(_DRAWS, rng)
+    points, boxes = many[:POINTS], _boxes(many[:100_000], rng)
+    columns = np.ascontiguousarray(many.T)
+    masses = np.array(
+        [((columns > low) & (columns < high)).all(0).mean() for low, high in boxes[..., None]]
+    )
+    joint = known.logpdf(points)
+    if known.dimension == 1:
+        return Truth(points, joint, joint[None], [], boxes, masses)
+    edges = np.linspace(columns.min(1), columns.max(1), _STEPS + 1).T
+    lines = (edges[:, 1:] + edges[:, :-1]) / 2
 
     def along(axis: int, value: float) -> Floats:
-        """The density along the other column."""
-        line = np.full((4000, 2), value)
+        """The mass of each step along the other column."""
+        line = np.full((_STEPS, 2), value)
         line[:, 1 - axis] = lines[1 - axis]
-        return np.exp(known.logpdf(line)) * (line[1, 1 - axis] - line[0, 1 - axis])
+        return np.exp(known.logpdf(line)) * np.diff(edges[1 - axis])
+
+    def slice_at(given: float) -> Slice:
+        steps = along(0, given)
+        below = np.r_[0, steps.cumsum()] / steps.sum()
+        own, spans = np.interp(rng.random(POINTS // 3), below, edges[1]), _spans(BOXES // 4, rng)
+        logs = known.logpdf(np.c_[np.full(len(own), given), own]) - np.log(steps.sum())
+        return Slice(given, own, logs, np.interp(spans, below, edges[1]), np.diff(spans)[:, 0])
 
     marginals = np.log([[along(axis, x).sum() for x in points[:, axis]] for axis in (0, 1)])
-    given = float(np.quantile(many[:, 0], 0.7))
-    masses = along(0, given)
-    on_slice = rng.choice(lines[1], POINTS, p=masses / masses.sum())
-    conditional = known.logpdf(np.c_[np.full(POINTS, given), on_slice]) - np.log(masses.sum())
-    # Boxes about points of the law, from small to large.
-    ranks = (many[:10_000, None] < points[:BOXES]).mean(0)
-    reach = np.geomspace(0.05, 0.5, BOXES)[:, None, None] * np.c_[[-1, 1]]
-    shares = (ranks[:, None] + reach).clip(1e-3, 1 - 1e-3)
-    boxes = np.stack([np.quantile(many[:10_000, k], shares[..., k]) for k in (0, 1)], -1)
-    held = np.array([((many > low) & (many < high)).all(1).mean() for low, high in boxes])
-    return Truth(points, known.logpdf(points), marginals, given, on_slice, conditional, boxes, held)
+    slices = [slice_at(float(given)) for given in np.quantile(columns[0, :100_000], _SLICES)]
+    return Truth(points, joint, marginals, slices, boxes, masses)
 
 
 def coverage(density: mpimap.Density, truth: Truth) -> list[float]:
-    def share(limits: Any, values: Floats) -> float:
-        return float(np.mean((limits[0] <= values) & (values <= limits[1])))
+    """A share for each of the `KINDS`, or NaN if the density has too few columns for it."""
+    held: dict[str, list[Any]] = {kind: [] for kind in KINDS}
 
-    pair = density.marginal([0, 1])
-    singles = [share(pair.marginal(k).band(truth.points[:, k]), truth.marginals[k]) for k in (0, 1)]
-    return [
-        float(np.mean(singles)),
-        share(pair.band(truth.points), truth.joint),
-        share(pair.conditional({0: truth.given}).band(truth.slice_points), truth.conditional),
-        share(np.transpose([pair.probability_interval(*box) for box in truth.boxes]), truth.masses),
+    def check(kind: str, limits: Any, values: Any) -> None:
+        held[kind].append(np.mean((limits[0] <= values) & (values <= limits[1])))
+
+    pair = density.marginal(list(range(truth.points.shape[1])))
+    for axis, logs in enumerate(truth.marginals):
+        check("1-D", pair.marginal(axis).band(truth.points[:, axis]), logs)
+    if truth.slices:
+        check("2-D", pair.band(truth.points), truth.joint)
+    for own in truth.slices:
+        conditional = pair.conditional({0: own.given})
+        check("slice", conditional.band(own.points), own.logs)
+        for ends, mass in zip(own.ends, own.masses, strict=True):
+            check("box in a slice", conditional.probability_interval(*ends), mass)
+    for box, mass in zip(truth.boxes, truth.masses, strict=True):
+        check("box", pair.probability_interval(*box), mass)
+    for first in range(BOXES // 2):
+        boxes, masses = truth.boxes[[first, -1 - first]], truth.masses[[first, -1 - first]]
+        check("ratio", pair.log_ratio(*map(tuple, boxes))[1:], np.log(masses[0] / masses[1]))
+    return [float(np.mean(own)) if own else np.nan for own in held.values()]
+
+
+def print_case(case: Case, shares: Floats) -> None:
+    means, errors = 100 * shares.mean(0), 100 * stats.sem(shares)
+    cells = [
+        "" if np.isnan(m) else f"{m:.0f} ± {e:.0f}" for m, e in zip(means, errors, strict=True)
     ]
+    drawn = case.draw.__name__.replace("_", " ")
+    print_row(case.name, f"{case.rows:,}", drawn, len(shares), *cells)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=float, default=1, help="scales the number of draws")
     parser.add_argument("--seed", type=int, default=0, help="of the first draw")
+    parser.add_argument("--other", action="store_true", help="the cases used in development")
     options = parser.parse_args()
-    print_header("density", "rows", "drawn", "base", "draws", "1-D", "2-D", "conditional", "boxes")
-    means = []
-    for case in CASES:
+    print_header("density", "rows", "drawn", "draws", *KINDS)
+    for case in OTHER_CASES if options.other else CASES:
         seeds = options.seed + np.arange(max(round(case.repeats * options.repeats), 2))
-        shares = 100 * np.array([coverage(case.fit(seed), truth_of(case.law)) for seed in seeds])
-        means.append(shares.mean(0))
-        cells = [f"{m:.0f} ± {e:.0f}" for m, e in zip(means[-1], stats.sem(shares), strict=True)]
-        drawn, base = case.draw.__name__.replace("_", " "), case.options.get("base", "auto")
-        print_row(case.law, f"{case.rows:,}", drawn, base, len(seeds), *cells)
-    print_row("mean", *[""] * 4, *(f"{mean:.1f}" for mean in np.mean(means, 0)))
+        truth = truth_of(case.pair or case.law)
+        print_case(case, np.array([coverage(case.fit(seed), truth) for seed in seeds]))

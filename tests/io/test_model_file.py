@@ -60,9 +60,12 @@ def test_a_fit_saved_by_the_first_release_gives_its_answers(name, tmp_path):
         mean, errors = np.array(then["mean"])
         mean_now, errors_now = f.mean(return_error=True)
         assert (np.abs(mean_now - mean) < 6 * np.hypot(errors, errors_now) + 1e-4).all()
-        limits = f.probability_interval(*then["box"])
-        assert limits == pytest.approx(then["probability_interval"], rel=0.01)
-        assert np.array(f.band(then["points"])) == pytest.approx(np.array(then["band"]), abs=0.03)
+        least, most = f.probability_interval(*then["box"])
+        assert least < mass < most
+        assert 0.7 < (most - least) / np.ptp(then["probability_interval"]) < 1.5
+        lower, upper = f.band(then["points"])
+        assert (lower < then["logpdf"]).all() and (then["logpdf"] < upper).all()
+        assert 0.7 < np.median((upper - lower) / np.ptp(then["band"], axis=0)) < 4
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,11 @@ def test_data_that_is_not_in_the_file_is_not_read(copy):
         ("kept", lambda v: v + 1),
         ("given", lambda v: v + 1),
         ("given_values", lambda v: v[:0]),
-        ("evidence.inflation.pairs", lambda v: v[1:]),
+        ("evidence.histograms.1.heaviness", lambda v: v[1:]),
+        ("evidence.histograms.1.heaviness", lambda v: v[:, 1:]),
+        ("evidence.histograms.0.heaviness", np.negative),
+        ("evidence.histograms.0.edges", lambda v: v[:, ::-1].copy()),
+        ("evidence.histograms", lambda v: {}),
     ],
 )
 def test_a_whole_file_with_an_impossible_model_is_refused(path, change, copy):

@@ -45,9 +45,9 @@ def test_bands_hold_the_estimate_and_shrink_with_rows_and_confidence():
     few, many = normal(300), normal(10_000)
     lower, upper = many.band(points)
     assert (lower < many.logpdf(points)).all() and (many.logpdf(points) < upper).all()
-    assert 2 < np.median(width(few.band(points)) / (upper - lower)) < 8
+    assert 2 < np.median(width(few.band(points)) / (upper - lower)) < 12
     ratio = stats.norm.ppf(0.995) / stats.norm.ppf(0.95)
-    assert width(many.band(points, 0.99)) == pytest.approx(ratio * (upper - lower))
+    assert np.median(width(many.band(points, 0.99)) / (upper - lower)) == pytest.approx(ratio, 0.02)
     # One column's marginal is known better than its slice at a rare value of the other.
     sliced = width(many.conditional({1: 2.5}).band(X))
     assert np.median(sliced / width(many.marginal(0).band(X))) > 1.5

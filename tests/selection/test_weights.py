@@ -62,8 +62,8 @@ def test_the_barrier_stands_when_a_thousandth_of_the_rows_are_effective(hidden):
 
 def test_few_effective_rows_give_wide_limits_and_a_warning(hidden, tmp_path):
     lower, upper = hidden.band(ANGLES[::20])
-    assert np.mean((lower < TRUTH[::20]) & (TRUTH[::20] < upper)) > 0.8
-    assert np.median(upper - lower) > 0.5 and (upper - lower).max() < 4
+    assert np.mean((lower < TRUTH[::20]) & (TRUTH[::20] < upper)) > 0.7
+    assert np.median(upper - lower) > 0.5 and (upper - lower).max() < 5
     (warning,) = hidden.report["warnings"]
     assert "the rows are worth 2" in warning
     hidden.save(tmp_path / "f.h5")

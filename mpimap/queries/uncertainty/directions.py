@@ -1,83 +1,116 @@
-"""The ways in which a fit's log density could have come out otherwise, on some of its axes.
+"""The ways in which a fit's log density could have come out otherwise.
 
-Each *direction* is a function, scaled so that its coefficient has a prior variance of 1 / rows.
+Each *direction* is a function whose coefficient has a variance of 1 / rows, independently of the
+others. They show the detail that is too fine for a histogram, such as the place of a thin ridge.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import combinations
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.grids.levels import Level, bounding, maximal, on_axes
+from mpimap.grids.basis import HATS, Basis
+from mpimap.grids.levels import Level, active_axes
 from mpimap.grids.prior import Prior
+from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import outer
 from mpimap.measures.columns import to_unit
-from mpimap.model.model import Model
+from mpimap.measures.product import FREEDOM
+from mpimap.queries.uncertainty.draws import Draws
+from mpimap.queries.view import View
 
-_GRID_FREEDOM = 4.0  # times the fit's own prior variance; set by the measured coverage of bands
-_MOST, _MOST_OF_THE_BASE = 1000, 600
-_FINEST, _PAIR_LEVEL = 8, 4
-_LEAST_VARIANCE = 0.01  # a direction with less prior variance changes no band
+_MOST_OF_THE_BASE, _MOST_OF_A_GRID = 6000, 2000
+_FINEST = 9
+_HEIGHT_LEVELS = 12  # summed over the axes of the grid on which the draws are binned
+_BLOCK = 2**8
 
 
-class _GridDirections:
-    """The smoothest products of one prior's orthonormal functions that some grids hold."""
+@lru_cache(maxsize=32)
+def _modes(basis: Basis, level: int, beta: float, order: int, end: str) -> tuple[Floats, ...]:
+    """Functions of one axis that are orthonormal under the prior, and orthogonal under the
+    integral: their integrated squares, their integrals and their coefficients."""
+    (axis,) = Prior(1.0, beta, (end,), basis, order).orthonormal((level,))
+    mass = basis.matrix(level, basis.stencil(level, 0))
+    squares, turns = np.linalg.eigh(axis.values.T @ (mass @ axis.values))
+    functions = axis.values @ turns
+    return squares.clip(0), mass.sum(0) @ functions, functions
 
-    def __init__(self, levels: list[Level], prior: Prior, most: int) -> None:
-        self._finest = tuple(max(level, 1) for level in bounding(levels))
-        self._basis, self._scale = prior.basis, np.sqrt(_GRID_FREEDOM / prior.strength)
-        self._functions = [axis.values for axis in prior.orthonormal(self._finest)]
-        squares = [(values**2).mean(0) for values in self._functions]
-        variances: dict[tuple[int, ...], float] = {}
-        for level in maximal(levels):
-            sizes = [prior.basis.dimension(*axis) for axis in zip(level, prior.ends, strict=True)]
-            own = outer([square[:size] for square, size in zip(squares, sizes, strict=True)])
-            best = np.argsort(-own)[:most]
-            products = zip(*np.unravel_index(best, sizes), strict=True)
-            variances.update(zip(products, own[best] * self._scale**2, strict=True))
-        ranked = sorted(variances, key=lambda product: -variances[product])[:most]
-        chosen = [product for product in ranked if variances[product] > _LEAST_VARIANCE]
-        self._products = np.transpose(chosen or ranked[:1])
 
-    def __call__(self, unit: Floats) -> Floats:
-        values = np.full((self._products.shape[1], unit.shape[1]), self._scale)
-        for axis, own in enumerate(self._products):
-            along = self._basis.tabulate(self._finest[axis], unit[axis]) @ self._functions[axis]
+class _OfGrid:
+    """Those of Laplace's approximation, if the density were everywhere as high as at the point."""
+
+    def __init__(self, axes: tuple[int, ...], level: Level, prior: Prior, draws: Draws) -> None:
+        self._prior, self._levels = prior, {axis: min(level[axis], _FINEST) for axis in axes}
+        modes = [
+            _modes(prior.basis, own, prior.beta, prior.order, prior.ends[axis])
+            for axis, own in self._levels.items()
+        ]
+        squares, integrals, functions = zip(*modes, strict=True)
+        products = outer(squares)
+        if "zero" in prior.ends:  # no constant function is there to take up the means
+            products = (products - outer(integrals) ** 2).clip(0)
+        chosen = np.argsort(-products)[:_MOST_OF_A_GRID]
+        factors = np.unravel_index(chosen, [len(own) for own in squares])
+        self._squares = products[chosen, None]
+        self._factors = list(zip(functions, factors, strict=True))
+
+        coarse = tuple(min(own, _HEIGHT_LEVELS // len(axes)) for own in self._levels.values())
+        self._grid = Grids([tuple(max(own, 1) for own in coarse)], HATS)
+        volumes = outer(
+            [HATS.matrix(own, HATS.stencil(own, 0)).sum(1) for own in self._grid.levels[0]]
+        )
+        unit = np.array([draws.unit[axis] for axis in axes])
+        self._heights = self._grid.bin(unit, draws.weights.copy()) / volumes
+
+    def __call__(self, places: Mapping[int, Floats]) -> Floats:
+        heights = self._grid.evaluate(self._heights, np.array([places[k] for k in self._levels]))
+        values = 1 / np.sqrt(self._squares * heights + self._prior.strength)
+        for (axis, level), (functions, own) in zip(
+            self._levels.items(), self._factors, strict=True
+        ):
+            along = self._prior.basis.tabulate(level, places[axis]) @ functions
             values *= np.ascontiguousarray(along.T)[own]
         return values
 
 
-def _seen_on(axes: Sequence[int], priors: Mapping[Level, Prior]) -> dict[Prior, list[Level]]:
-    """The grids as these axes see them, by their priors."""
-    groups: dict[Prior, list[Level]] = {}
-    for level, prior in priors.items():
-        own = replace(prior, ends=tuple(prior.ends[axis] for axis in axes))
-        # Cubics stop at the level past which bias is as large as noise, so the next one counts too.
-        finer = prior.basis.degree > 1
-        seen = tuple(level[axis] and min(level[axis] + finer, _FINEST) for axis in axes)
-        groups.setdefault(own, []).append(seen)
-    groups = {prior: levels for prior, levels in groups.items() if any(map(any, levels))} or groups
-    strongest, d = max(groups, key=lambda prior: prior.strength), len(axes)
-    if "zero" not in strongest.ends:  # the search may have passed over a pair that matters
-        groups[strongest] += [
-            on_axes(d, pair, (_PAIR_LEVEL,) * 2) for pair in combinations(range(d), 2)
-        ]
-    return groups
-
-
 class Directions:
-    """Those of the base's parameters, and those of u."""
+    """Those of u, then those of the base's components, at points of a view's kept axes."""
 
-    def __init__(self, model: Model, axes: Sequence[int], priors: Mapping[Level, Prior]) -> None:
-        self._base = model.base.select(axes)
+    def __init__(self, view: View, priors: Mapping[Level, Prior], draws: Draws) -> None:
+        self._view, self._known = view, [*view.given, *view.kept]
+        self._base = view.model.base.select(self._known)
         self._of_base = self._base.sensitivities(_MOST_OF_THE_BASE)
-        groups = _seen_on(axes, priors)
-        most = (_MOST - self._of_base.cost) // len(groups)
-        self._of_grids = [_GridDirections(levels, prior, most) for prior, levels in groups.items()]
+        seen = {}  # of grids that have the same axes here, the finest
+        for level in sorted(priors, key=lambda level: sum(level[axis] for axis in self._known)):
+            if any(level[axis] for axis in view.kept):
+                seen[tuple(axis for axis in active_axes(level) if axis in self._known)] = level
+        self._of_grids = [_OfGrid(axes, own, priors[own], draws) for axes, own in seen.items()]
 
-    def __call__(self, points: Floats) -> Floats:
-        """(directions, count)."""
-        unit = to_unit(self._base.columns, points)[0]
-        return np.vstack([*(own(unit) for own in self._of_grids), self._of_base.at(points)])
+    def _blocks(self, points: Floats) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, points.shape[1], _BLOCK):
+            known = self._view.known(points[:, start : start + _BLOCK])
+            places = dict(zip(self._known, to_unit(self._base.columns, known)[0], strict=True))
+            parts = [known[:0], *(own(places) for own in self._of_grids)]
+            if count := self._of_base.cost:
+                # A mixture grows until its bias is no larger than its noise, so both count.
+                parts.append(self._of_base.at(known)[-count:] * np.sqrt(2 / FREEDOM))
+            yield slice(start, start + _BLOCK), np.vstack(parts)
+
+    def mean(self, points: Floats, weights: Floats) -> Floats:
+        """Of each direction, under weights that sum to 1."""
+        return np.sum([values @ weights[own] for own, values in self._blocks(points)], 0)
+
+    def squared(self, changes: Floats, lightness: Floats | float) -> Floats:
+        """The sum over the directions. The base's have seen rows as the base has its mass, which
+        is `lightness` times as the density has."""
+        squares, first = changes**2, len(changes) - self._of_base.cost
+        return squares[:first].sum(0) + lightness * squares[first:].sum(0)
+
+    def log_base(self, points: Floats) -> Floats:
+        return self._base.logpdf(self._view.known(points))
+
+    def variances(self, points: Floats, centre: Floats, lightness: Floats) -> Floats:
+        """Of the log density at points, times the rows. The `centre` is the directions' mean."""
+        changes = ((own, values - centre[:, None]) for own, values in self._blocks(points))
+        return np.hstack([self.squared(change, lightness[own]) for own, change in changes])
