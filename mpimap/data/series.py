@@ -16,6 +16,8 @@ from mpimap.data.correlation import autocorrelations, correlation_time
 _CHANCE = 1e-4  # that independent rows are found to be alike
 _MOST_COMPARED = 2**16
 _QUERIES = 256
+_FEW_VISITS = 20  # with fewer, chance alone puts the nearest row in the same one too often
+_FEWEST_AVERAGED = 10  # rows, whose mean says much more than one of them
 
 
 def _squashed(points: Floats) -> Floats:
@@ -37,6 +39,17 @@ def _walkers(values: Floats) -> int:
     peak = highest.max()
     slack = min(0.1, 1 - peak) + 2 * (1 - peak) / np.sqrt(count)
     return 1 + int(np.argmax(highest >= peak - slack)) if peak > 5 / np.sqrt(count) else 1
+
+
+def _same_visit(points: Floats, reach: float) -> float:
+    """The share of the points whose nearest one is within `reach` places of them."""
+    asked = np.unique(np.linspace(0, points.shape[1] - 1, _QUERIES).astype(int))
+    halves, count = (points**2).sum(0) / 2, 0
+    for place in asked:
+        distances = halves - points[:, place] @ points
+        distances[place] = np.inf
+        count += abs(distances.argmin() - place) <= reach
+    return float(count / len(asked))
 
 
 @dataclass(frozen=True)
@@ -124,13 +137,17 @@ class Series:
         return False
 
     def returns(self) -> bool:
-        """Whether the row nearest to another is from a different visit, nine times in ten."""
+        """Whether the series comes back to where it has been.
+
+        It does if the row nearest to another is from a different visit nine times in ten. With
+        only a few visits, more than half will do, if the means of stretches are as often nearest to
+        another visit's. Groups that merely overlap are told apart by their means.
+        """
         stride = max(min(len(self) // 4096, int(self.time / 8)), 1)
-        rows = self.values[:, ::stride][:, :_MOST_COMPARED]
-        asked = np.unique(np.linspace(0, rows.shape[1] - 1, _QUERIES).astype(int))
-        halves, same_visit = (rows**2).sum(0) / 2, 0
-        for row in asked:
-            distances = halves - rows[:, row] @ rows
-            distances[row] = np.inf
-            same_visit += abs(distances.argmin() - row) * stride <= self.time
-        return same_visit < 0.1 * len(asked)
+        rows = _same_visit(self.values[:, ::stride][:, :_MOST_COMPARED], self.time / stride)
+        if rows < 0.1 or rows > 0.5 or len(self) > _FEW_VISITS * self.time:
+            return rows < 0.1
+        length = max(int(self.time / 8), 1)
+        whole = self.values[:, : len(self) // length * length]
+        means = _same_visit(whole.reshape(len(whole), -1, length).mean(2), self.time / length)
+        return length >= _FEWEST_AVERAGED and means < rows + (1 - rows) / 6

@@ -21,15 +21,13 @@ from mpimap.model.model import Model
 from mpimap.solve.schemes import Scheme
 
 _MOST_BYTES = 2**16  # in all the histograms that have equally many axes
-_BINS = 4
+_BINS = 4  # along an axis, times a power of the rows
 _NEIGHBOURS = 5  # bins along an axis, over which the scatter of the weights is pooled
 _FEWEST_BINS = 4
 _FEWEST_BINS_WITH_WAVES = 12
 _BLOCKS = 128  # of a chain, many more than its waves
 _WAVES = 3, 16  # the fewest and the most
-_TIMES_PER_WAVE = (
-    3  # correlation times in half a period; the fastest wave's variance is 4/5 of the sum's
-)
+_TIMES_PER_WAVE = 3  # correlation times; the fastest wave then has 4/5 of the sum's variance
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,12 @@ def test_a_chain_that_hops_between_two_modes_is_worth_its_hops():
     assert sample.fitting_rows > 20 * sample.worth
 
 
+def test_a_chain_that_hops_only_a_dozen_times_is_found():
+    rng = np.random.default_rng(0)
+    state = np.arange(12).repeat(rng.integers(250, 550, 12)) % 2
+    assert sample_of(5 * state[:, None] + rng.normal(size=(len(state), 2))).worth < 40
+
+
 def test_a_sampler_that_stays_may_write_copies_or_weights():
     rows, stays = chain(8000, 2, 0.8), np.random.default_rng(1).geometric(0.3, 8000)
     copied, weighted = sample_of(rows.repeat(stays, 0)), sample_of(rows, stays)

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 import mpimap
 
@@ -107,3 +107,87 @@ def test_a_box_on_many_columns():
     assert least < mass < most
     binomial = 2 * stats.norm.ppf(0.95) * np.sqrt(mass * (1 - mass) / 2000)
     assert most - least == pytest.approx(binomial, rel=0.1)
+
+
+@pytest.mark.parametrize("box", [{0: (0.5, 9)}, {1: (-9, -2)}, {0: (-1, 0.5), 1: (0, 2)}])
+def test_a_box_has_the_limits_of_its_count(box):
+    rows = np.random.default_rng(10_000).normal(size=(10_000, 2))
+    count = np.all([(a < rows[:, k]) & (rows[:, k] < b) for k, (a, b) in box.items()], 0).sum()
+    jeffreys = stats.beta(count + 0.5, 10_000 - count + 0.5).interval(0.9)
+    limits = normal(10_000).probability_interval(*({k: box[k][s] for k in box} for s in (0, 1)))
+    assert limits == pytest.approx(jeffreys, abs=0.2 * width(jeffreys))
+
+
+def test_a_ratio_allows_for_what_its_boxes_share():
+    f, z = normal(10_000), 2 * stats.norm.ppf(0.95)
+    right, left, most = ({0: 0}, None), (None, {0: 0}), ({0: -1}, None)
+    assert width(f.log_ratio(right, left)[1:]) == pytest.approx(z * (4 / 1e4) ** 0.5, rel=0.1)
+    within = (1 / 0.5 - 1 / stats.norm.sf(-1)) / 1e4
+    assert width(f.log_ratio(right, most)[1:]) == pytest.approx(z * within**0.5, rel=0.1)
+    whole = np.log(f.probability_interval(*right))
+    assert f.log_ratio(right, (None, None))[1:] == pytest.approx(whole, abs=0.002)
+    assert f.log_ratio(right, right) == (0, 0, 0)
+
+
+def test_a_narrow_box_is_known_as_well_as_the_density_is():
+    f = normal(10_000).marginal(0)
+    narrow = np.log(f.probability_interval(0.3, 0.3001))
+    assert narrow[0] < np.log(1e-4 * stats.norm.pdf(0.3)) < narrow[1]
+    assert width(narrow) < 0.4
+
+
+def test_a_band_reaches_the_truth_that_a_coarse_fit_has_missed():
+    law, x = stats.beta(5, 12), np.linspace(0.12, 0.55, 40)
+    rows = law.rvs((20_000, 1), np.random.default_rng(0))
+    f = fit(rows, base="uniform", bounds=[(0, 1)], level=2)
+    lower, upper = f.band(x)
+    assert np.abs(f.logpdf(x) - law.logpdf(x)).max() > 0.3
+    assert np.mean((lower < law.logpdf(x)) & (law.logpdf(x) < upper)) > 0.8
+
+
+def test_a_ridge_that_is_thinner_than_the_cells():
+    rng = np.random.default_rng(0)
+    x, noise = rng.uniform(-1, 1, 2400), rng.normal(0, 0.005, 2400)
+    rows, truth = np.c_[x, x**2 + noise], stats.norm.logpdf(noise, 0, 0.005) - np.log(2)
+    lower, upper = fit(rows[:2000]).band(rows[2000:])
+    assert 0.8 < np.mean((lower < truth[2000:]) & (truth[2000:] < upper)) < 0.99
+
+
+def test_one_heavy_row_moves_every_mass():
+    rows = np.random.default_rng(0).normal(size=(2000, 1))
+    rows[0] = 1.5
+    f = fit(rows, np.r_[500, np.ones(1999)])
+    least, most = f.probability_interval(0, None)
+    assert least < 0.5 and 0.25 < most - least < 0.45
+    lower, upper = f.band(X)
+    assert np.mean((lower < stats.norm.logpdf(X)) & (stats.norm.logpdf(X) < upper)) > 0.85
+
+
+def test_each_column_of_a_chain_has_its_own_memory(tmp_path):
+    rng, count = np.random.default_rng(0), 20_000
+    slow = signal.lfilter([(1 - 0.98**2) ** 0.5], [1, -0.98], rng.normal(size=count))
+    fit(np.c_[slow, rng.normal(size=count)]).save(tmp_path / "f.h5")
+    f = mpimap.load(tmp_path / "f.h5")
+    # The signs of two normal values have a correlation of 2 arcsin(ρ) / π.
+    time = 1 + 4 / np.pi * np.arcsin(0.98 ** np.arange(1, 1000)).sum()
+    for axis, rows in enumerate([count / time, count]):
+        expected = stats.norm.ppf(0.95) / rows**0.5
+        assert 0.65 < width(f.probability_interval({axis: 0})) / expected < 1.5
+    assert (tmp_path / "f.h5").stat().st_size < 150_000
+
+
+def test_a_mode_is_known_by_its_visits():
+    rng = np.random.default_rng(0)
+    state = np.cumsum(rng.random(6000) < 0.005) % 2
+    f = fit((rng.normal(size=6000) + 8 * state)[:, None])
+    expected = stats.norm.ppf(0.95) / np.count_nonzero(np.diff(state)) ** 0.5
+    assert 0.65 < width(f.probability_interval(4, None)) / expected < 1.5
+
+
+def test_a_slice_of_more_columns_than_any_histogram_has():
+    f = fit(np.random.default_rng(0).normal(size=(3000, 4))).conditional({1: 0.5, 2: 0, 3: -1})
+    lower, upper = f.band(X)
+    assert (lower < stats.norm.logpdf(X)).all() and (stats.norm.logpdf(X) < upper).all()
+    assert np.median(upper - lower) < 1
+    least, most = f.probability_interval(0, None)
+    assert 0.35 < least < 0.5 < most < 0.65
