@@ -27,6 +27,7 @@ from mpimap.quadrature.choice import (
     cheap_on_cells,
     mesh_fits,
 )
+from mpimap.quadrature.rule import SampledRule
 from mpimap.selection.folds import statistical_tolerance
 from mpimap.selection.search import TRAINING_SHARE
 from mpimap.selection.trial import power_of_two
@@ -36,6 +37,7 @@ from mpimap.solve.problem import Problem
 from mpimap.solve.schemes import Additive, OnePrior, Scheme
 
 _FEWEST_POINTS, _FEWEST_FOR_A_GIVEN_PRIOR = 2**12, 2**17
+_MOST_UNASKED_CELL_WORK = 2e6  # on a level that the fit chose itself
 
 
 def problems(
@@ -67,10 +69,14 @@ def _quadratures(
     uniform = isinstance(plan.bases.final, UniformOnCube)
     additive = isinstance(plan.tuned, Additive)
     on_cells, whole = uniform and plan.basis == HATS and not additive, bounding(plan.levels)
-    small = settings.level or cell_work(whole) <= 2e6
+
+    def by_cells(points: float, caution: float, sampled: SampledRule | None = None) -> OnCells:
+        strength = _scheme(plan, prior_rows, settings, points, caution).prior.strength
+        return OnCells(strength, settings.memory, sampled)
+
+    small = settings.level or cell_work(whole) <= _MOST_UNASKED_CELL_WORK
     if on_cells and small and cell_rule_fits(whole, settings.memory):
-        strength = _scheme(plan, prior_rows, settings, np.inf, 1).prior.strength
-        yield OnCells(strength, settings.memory), np.inf, 1
+        yield by_cells(np.inf, 1), np.inf, 1
         return
     if uniform and (additive or not on_cells and mesh_fits(plan.levels, settings.memory)):
         for mesh, factor in cautious_meshes(plan.levels, settings.memory):
@@ -83,15 +89,17 @@ def _quadratures(
     idle = additive and plan.loads is None  # no grid pays, so u is nearly 0
     wanted = (least if idle else max(5 * plan.sample.fitting_rows, least)) * plan.bases.thinning
     exact_components = on_cells and all(cheap_on_cells(k, settings.memory) for k in plan.levels)
-    if exact_components and settings.method == "combination":  # no solve rests on the points
-        wanted = least = _FEWEST_POINTS
+    if exact_components and settings.method == "combination":
+        # No solve rests on these points. They only give the fresh normaliser a first value.
+        sampled = plan.bases.rule(None, _FEWEST_POINTS, (settings.seed, 4), pool)
+        yield by_cells(np.inf, 1, sampled), np.inf, 1
+        return
     for caution in (1, 4, 16) if settings.alpha else CAUTIONS:
         with journal.phase("rule", "drawing quadrature points"):
             points = power_of_two(caution * wanted, least, most)
             sampled = plan.bases.rule(None, points, (settings.seed, 4), pool)
         if on_cells:
-            strength = _scheme(plan, prior_rows, settings, points, caution).prior.strength
-            yield OnCells(strength, settings.memory, sampled), points, caution
+            yield by_cells(points, caution, sampled), points, caution
         else:
             yield (OnBinnedPoints if additive else OnPoints)(sampled), points, caution
 
@@ -114,7 +122,7 @@ def _scheme(
 def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> tuple[Floats, Tally]:
     """The loads of all rows on the plan's grids. Collective."""
     columns, found, sample = plan.bases.final.columns, plan.found, plan.sample
-    # A given α is a given problem, so then the rows stand as they were recorded.
+    # With a given α the user has fixed the problem, so rounded rows are not spread out.
     if settings.alpha or not (found and sample):
         loads, tally = bin_rows(source, plan.domain, columns, plan.grids, pool)
         return loads[0], tally
@@ -123,10 +131,13 @@ def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> t
 
 
 def _final_strength(plan: Plan, tuned: Prior, points: float) -> float:
-    """The trials' prior, weighed against all rows. Sampled quadrature is noise like theirs."""
+    """The strength that was tuned on the sample, scaled to the noise of the final problem.
+
+    That noise falls with the number of rows, and with the number of sampled points.
+    """
     assert plan.sample
     sample, rows = plan.sample, plan.sample.fitting_rows
     strength = tuned.strength * TRAINING_SHARE
-    if rows > 2 * sample.size:  # the base's own sampling error is now there to be corrected
+    if rows > 2 * sample.size:  # the base saw only the sample, so the other rows can correct it
         strength = min(strength, 1.0)
     return strength * sample.size * (1 / rows + 0.25 * plan.bases.thinning / points)

@@ -79,7 +79,7 @@ class Orthonormal:
     """Functions of one axis, coarse to fine, so that each level's start the next one's."""
 
     values: Floats  # (coefficients, functions)
-    dual: Floats  # (M + K/β^2q) · values; its transpose takes coefficients to these functions'
+    dual: Floats  # (M + K/β^2q) · values, whose transpose is the inverse of `values`
     masses: Floats  # each function's ∫ f², with M lumped
 
 

@@ -99,7 +99,7 @@ def _transfer(
                 while k < len(places):
                     own = flat[offsets[grid] + shifts[corner] + places[k] :]
                     left, right = local[k], local[k + 1]
-                    # Neighbouring pieces go together, since the loop is bound by its memory.
+                    # Memory access bounds this loop, so two adjacent pieces share one pass.
                     paired = k + 1 < len(places) and places[k + 1] == places[k] + 1
                     if binning and paired:
                         for i in range(count):

@@ -9,7 +9,7 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.compiled import exp_below_zero, inner_kernel, kernel
-from mpimap.quadrature.panels import MOST_POINTS, place_points, steepest
+from mpimap.quadrature.cell_points import MOST_POINTS, place_points, steepest
 
 _NEGLIGIBLE = 80.0  # a cell this far below the peak of u is never looked at again
 _VECTOR = 12  # a shorter loop costs more to set up than its vector instructions save

@@ -19,13 +19,13 @@ from mpimap.grids.levels import Level, active_axes
 from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import Matrix, apply_axes, dense_if_small
 from mpimap.quadrature.cell_kernels import add_cells, multiply_lines, rough_masses
-from mpimap.quadrature.panels import gauss_table
+from mpimap.quadrature.cell_points import gauss_table
 from mpimap.quadrature.rule import Parts, Ranks
 
 MOST_AXES = 6
 _MOST_LINES = 2**22
 _MOST_CELL_WORK = 3e8
-CELL_INTEGRALS_ERROR = 1e-4  # of their sum
+CELL_INTEGRALS_ERROR = 1e-4  # relative, in the sum of what `cell_integrals` returns
 
 
 def cell_work(level: Level) -> int:
@@ -34,10 +34,10 @@ def cell_work(level: Level) -> int:
 
 
 def cell_rule_fits(level: Level, memory: float) -> bool:
-    """It does not depend on the number of ranks, because the answer must not."""
+    """Whether one rank could hold the rule. More ranks must not change which rule a fit gets."""
     shape = HATS.shape(level)
-    # Three stencils, and for opticom each component's values at every node.
-    gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 700 * math.prod(shape)) / 1e9
+    # Three stencils, and about 25 arrays over the nodes or cells.
+    gigabytes = (24 * math.prod(2 * nodes - 1 for nodes in shape) + 200 * math.prod(shape)) / 1e9
     return gigabytes <= memory and cell_work(level) <= _MOST_CELL_WORK and len(shape) <= MOST_AXES
 
 
@@ -68,7 +68,7 @@ def _layout(shape: tuple[int, ...]) -> tuple[Ints, Ints, Ints, Ints]:
 
 
 def cell_integrals(u: Floats, shape: tuple[int, ...], cells: Ints) -> Floats:
-    """∫ e^u over some cells of a grid of this shape, each of volume 1. Light ones are rough."""
+    """∫ e^u over some cells of a grid of this shape, where a cell has volume 1 and u is ≤ 0."""
     firsts = np.ravel_multi_index(np.unravel_index(cells, [n - 1 for n in shape]), shape)
     corners = _turned_offsets(2, _strides(shape))
     kept, tops, rough = rough_masses(u, firsts, corners[-1], u.max())
@@ -143,7 +143,7 @@ class CellRule:
 
     level: Level
     slack: float = 1e-11
-    negligible: float = 1e-11  # the mass of a cell that is skipped
+    negligible: float = 1e-11  # a cell with less mass is skipped
     rank: int = 0
     size: int = 1
 
@@ -160,7 +160,10 @@ class CellRule:
         return replace(self, rank=rank, size=size)
 
     def loosened(self, decrement: float) -> "CellRule":
-        """On up to three axes a cell has so few points that fewer would save nothing."""
+        """The slack stays below the next decrement, which is expected near this one's 1.5th power.
+
+        On up to three axes a cell has so few points that fewer would save nothing.
+        """
         slack = min(max(decrement, 0), 1e-2) ** 1.5 / 100
         return replace(self, slack=slack) if slack > self.slack and len(self._shape) > 3 else self
 

@@ -42,7 +42,7 @@ def exactly_integrable(grids: Grids, memory: float) -> bool:
 
 
 def cheap_on_cells(level: Level, memory: float) -> bool:
-    """A cell rule is exact, so a component grid has it unless sampled points are far cheaper."""
+    """Whether a component grid gets a cell rule, though the sum of the grids is sampled."""
     return cell_work(level) <= _MOST_COMPONENT_WORK and cell_rule_fits(level, memory)
 
 
@@ -59,7 +59,8 @@ class OnCells:
         if self.sampled and not cheap_on_cells(level, self.memory):
             return _with_nodes(self.sampled, [level])
         rule = CellRule.under(self.strength, level)
-        # The combination can have its mass where the components have next to none.
+        # A combination can put its mass where no component has any, so light cells must be exact
+        # too. With more axes that costs too much.
         return rule if self.sampled else replace(rule, slack=_COMPONENT_SLACK)
 
     def on_sum(self, grids: Grids, merge: bool) -> Rule:

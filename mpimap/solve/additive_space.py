@@ -22,7 +22,8 @@ from mpimap.solve.sum_space import SumSpace
 class AdditiveSpace(SumSpace):
     """Its coordinates are the grids' own coefficients, end to end. The rule must carry them so."""
 
-    # Exact steps would go on moving what grids share from one to another, which changes no density.
+    # Two grids can trade a function that both hold, and the density stays the same. Exact steps
+    # would spend most of their iterations on that.
     urgency = 0.0
 
     def __init__(
@@ -40,7 +41,7 @@ class AdditiveSpace(SumSpace):
         return np.concatenate([self.priors[level].times(level, part) for level, part in parts])
 
     def prior_products(self, members: sparse.csr_array) -> Floats:
-        return np.diag(members @ self.prior(members.sum(0)))  # no two share a grid
+        return np.diag(members @ self.prior(members.sum(0)))  # each member has a grid to itself
 
     def duality_gap(self, gradient: Floats) -> float:
         parts = self.grids.parts(gradient)

@@ -16,8 +16,8 @@ from mpimap.solve.sum_space import SumSpace
 class Members:
     """The component solutions, as members of the sum of their spaces."""
 
-    rows: sparse.csr_array  # one for each. Dense, they would grow as the number of grids squared
-    parts: Parts  # each on its own grid, where it may differ from its row by a constant
+    rows: sparse.csr_array  # each one's coefficients in the whole space
+    parts: Parts  # the same functions on their own grids, up to a constant
     classical: Floats  # the combination technique's coefficient of each
     best: int  # the one of least j
 

@@ -16,10 +16,13 @@ def conjugate_gradients(
     most: int,
     urgency: float = 0.5,
 ) -> bool:
-    """Improve `step` and its `residual` in place, and tell whether they are good enough."""
+    """Improve `step` and its `residual` in place, and tell whether they are good enough.
+
+    The squared residual r must fall by the factor min(forcing, r^urgency). With an urgency above 0,
+    steps get more exact near the minimum, and Newton's method converges faster than linearly.
+    """
     direction = precondition(residual)
     size = residual @ direction
-    # Far from the minimum an accurate step is wasted. Near it, `urgency` keeps convergence fast.
     goal = max(size * min(forcing, size**urgency), 1e-18)
     for _ in range(most):
         if size <= goal:

@@ -20,6 +20,7 @@ from mpimap.solve.conjugate_gradients import conjugate_gradients
 from mpimap.solve.objective import Iterate
 
 _FORCING = 0.01  # the most of the squared residual that an inexact step may leave
+_URGENCY = 0.25
 _ALWAYS_FACTORED = 6000  # unknowns; on a larger grid a solver may iterate instead
 
 Axes = tuple[tuple[int, str], ...]  # the level and the boundary condition of each active axis
@@ -80,7 +81,7 @@ class GridSystem:
         self.may_iterate = mass_like or (large and len(axes) > 2)
         solvers = {} if solvers is None else solvers
         if (key := (ordered, mass_like)) not in solvers:
-            solvers.clear()  # like grids come in a row, and a factor can be large
+            solvers.clear()  # grids of one shape are solved in a row, so one solver is enough
             solvers[key] = make_solver(solver, layout.pattern, team, mass_like)
         self._solver = solvers[key]
 
@@ -117,7 +118,7 @@ class GridSpace:
     def set_prior(self, prior: Prior) -> None:
         """Another strength, β or order. The linear solver keeps its analysis of the matrix."""
         self._prior, self._stencil = prior, prior.stencil(self.level)
-        # Only M sees a constant, and the product with K would round to more than that.
+        # R·1, without the stiffness matrix: K·1 is 0, but its rounding error could exceed M·1.
         self._prior_of_one = replace(prior, beta=math.inf).times(
             self.level, np.ones(len(self.load))
         )
@@ -161,7 +162,6 @@ class GridSpace:
 class ThriftyGridSpace(GridSpace):
     """For a run of similar Newton steps. An old factor preconditions them while it serves."""
 
-    urgency = 0.25  # of conjugate gradients
     _factored = False
 
     def newton_step(self, at: Iterate, moments: Floats, gradient: Floats) -> Floats:
@@ -178,19 +178,20 @@ class ThriftyGridSpace(GridSpace):
         if most <= 2:
             return None
         second_moments = self.rule.second_moments(self.grids, at.masses)
-        # Only the prior sees a constant, too faintly for an iteration to find. So it is eliminated.
+        # Adding a constant to u changes only the prior's term, and so little that an iteration
+        # would miss it. So the constant is eliminated here, and solved for at the end.
         one = self._prior_of_one
-        level = one / one.sum() if self._has_constant else np.zeros(len(one))
+        mean = one / one.sum() if self._has_constant else np.zeros(len(one))
 
         def hessian(vector: Floats) -> Floats:
             image = np.zeros(len(vector))
             self._slab(image)[:] = second_moments(self._slab(vector))
             image = self.pool.sum(image) + self.prior(vector)
-            return image - moments * (moments @ vector) - one * (level @ vector)
+            return image - moments * (moments @ vector) - one * (mean @ vector)
 
-        step, residual = np.zeros(len(gradient)), one * (level @ at.coefficients) - gradient
+        step, residual = np.zeros(len(gradient)), one * (mean @ at.coefficients) - gradient
         if not conjugate_gradients(
-            hessian, self._system.solve, step, residual, _FORCING, most, self.urgency
+            hessian, self._system.solve, step, residual, _FORCING, most, _URGENCY
         ):
             return None
-        return step - level @ (at.coefficients + step)
+        return step - mean @ (at.coefficients + step)

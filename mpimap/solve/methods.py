@@ -38,8 +38,8 @@ def solve(
     components = []
     if method != "linear":
         wanted = list(combination_coefficients(problem.scheme.levels))
-        # `sparse` only starts from the components. Opticom on sampled points errs by more than
-        # tighter components would gain.
+        # Rough components serve `sparse`, for which they are only a start. They also serve opticom
+        # on sampled points, whose quadrature error is larger than theirs.
         sampled = isinstance(problem.quadrature, OnCells) and problem.quadrature.sampled
         roughly = method == "sparse" or (method == "opticom" and sampled)
         tolerance = max(problem.tolerance, _ROUGH_TOLERANCE if roughly else 0)

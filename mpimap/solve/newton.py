@@ -17,7 +17,7 @@ _ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a solve has come. It holds all that the next step depends on."""
+    """How far a solve has come: enough to resume it."""
 
     coefficients: Floats
     steps: int = 0
@@ -76,7 +76,7 @@ def _damped(space: Space, at: Iterate, step: Floats, decrement: float) -> Iterat
         if trial.objective <= at.objective - 0.01 * decrement + noise + rule.noise:
             return trial
         if not halvings and space.rule.loosened(np.inf) is not space.rule:
-            at = evaluate(space, at.coefficients, at.exponent, rule)  # its j was another rule's
+            at = evaluate(space, at.coefficients, at.exponent, rule)  # compare by one rule
         step, decrement = step / 2, decrement / 2
         change /= 2
     raise ConvergenceError("Newton's line search found no descent; try a larger alpha")

@@ -25,7 +25,7 @@ from mpimap.solve.sparse_space import SparseSpace
 
 @dataclass(frozen=True)
 class OnePrior:
-    """As in the papers."""
+    """All grids share one prior, as in the papers."""
 
     levels: list[Level]  # the finest grids
     prior: Prior
@@ -55,8 +55,8 @@ class Term:
 
     level: Level
     prior: Prior
-    values: list[Floats] = field(default_factory=list)  # its solution in each trial, if any
-    gain: float = 0.0  # what it adds to the base's mean held-out log density, by itself
+    values: list[Floats] = field(default_factory=list)  # its solutions, one for each held-out fold
+    gain: float = 0.0  # in mean held-out log density, if this term alone is added to the base
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -65,10 +65,10 @@ class Term:
 
 @dataclass(frozen=True)
 class Additive:
-    """Each term has its own prior. A grid that terms share has that of the first."""
+    """A sum of terms, each with its own prior."""
 
     terms: list[Term]
-    trial: int = 0  # whose solutions the components start from
+    trial: int = 0  # which of each term's `values` its grid starts from
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -76,10 +76,12 @@ class Additive:
 
     @property
     def prior(self) -> Prior:
-        """That of the term which adds most."""
-        return max(self.terms, key=lambda term: term.gain).prior
+        """That of the term which adds most, over that term's columns alone, as its α needs."""
+        term = max(self.terms, key=lambda term: term.gain)
+        return replace(term.prior, ends=tuple(term.prior.ends[axis] for axis in term.axes))
 
     def prior_of(self, level: Level) -> Prior:
+        """That of the term with this grid, or else of the narrowest term that covers it."""
         holding = (term for term in self.terms if covers(term.level, level))
         return min(holding, key=lambda term: (term.level != level, len(term.axes))).prior
 
@@ -88,6 +90,7 @@ class Additive:
         return next((term.values[self.trial] for term in own), None)
 
     def starts(self, levels: list[Level]) -> dict[Level, list[Level]]:
+        """Terms have other priors than their neighbours, so no grid starts from another."""
         return {level: [] for level in levels}
 
     def scaled(self, factor: float) -> "Additive":

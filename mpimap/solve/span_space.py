@@ -66,7 +66,7 @@ class SpanSpace:
         whole = self.whole
         if self._products:
             products = self._products(masses)
-            # Mixing nearly dependent members magnifies rounding, which must not turn the sign.
+            # Nearly dependent members magnify rounding errors. The ridge keeps the result definite.
             squares, means = products[:-1, :-1], products[-1, :-1]
             covariance = squares - np.outer(means, means) + _ROUNDING * np.diag(squares.diagonal())
             return self.mixing @ covariance @ self.mixing.T

@@ -122,7 +122,7 @@ class SumSpace(ABC):
         done = conjugate_gradients(
             hessian, solves, step, residual, self.forcing, _MAX_ITERATIONS, self.urgency
         )
-        # A step cut short promises too little, and could pass for convergence.
+        # An unfinished step understates the decrement, which Newton could take for convergence.
         if not done and -gradient @ step < 1e-4:
             raise ConvergenceError("conjugate gradients did not converge; try a larger alpha")
         return step
