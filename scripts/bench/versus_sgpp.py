@@ -99,9 +99,8 @@ def _ladder(rows: Floats) -> Iterator[tuple[str, Callable[[], Any]]]:
     if rows.shape[1] <= 3:
         for level in (3, 4, 5):
             yield f"published, level {level}", partial(_fit, rows, level=level, **PUBLISHED)
-    for share in (300, 100, 30, 10):
-        some = rows[: max(len(rows) // share, 100)]
-        yield f"default, first {len(some):,} rows", partial(_fit, some)
+    for effort in (0.01, 0.1):
+        yield f"default at effort {effort}", partial(_fit, rows, effort=effort)
     yield "default", partial(_fit, rows)
 
 
