@@ -45,6 +45,23 @@ def test_predictions_follow_amdahls_law(monkeypatch):
     assert slow["phases"]["shared"] == 13 + 3 * 0.5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("base", ["auto", "mixture"])
+def test_a_default_fit_can_be_played_as_one_of_many_ranks(base):
+    """With more rows than the sample, so that a mixture's growth moves rows between ranks."""
+    from scaling_study.cases import Case
+    from scaling_study.prediction import Actor, Network, perform
+
+    from mpimap.settings import Settings
+
+    case = Case("", 100_000, 2, Settings(base=base, effort=0.1))
+    alone = Actor(Network())
+    expected = perform(case, alone, alone)["objective"]
+    for rank, size in ((0, 2), (255, 256)):
+        actor = Actor(Network(), alone.record.tape, rank, size)
+        assert perform(case, actor, actor)["objective"] == pytest.approx(expected, abs=1e-6)
+
+
 def test_tables_go_into_the_docs_and_nothing_else_changes(monkeypatch, tmp_path):
     pytest.importorskip("matplotlib")
     import scaling
