@@ -1,11 +1,12 @@
 """Expectation–maximisation for a Student mixture, in single precision for speed."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 
-from mpimap.arrays import Floats
+from mpimap.arrays import Floats, Ints
 from mpimap.backends.compiled import inner_kernel, kernel, scratch
 from mpimap.backends.pool import Pool
 from mpimap.measures.student.kernels import BLOCK, block_terms, centre_block, cholesky
@@ -205,23 +206,43 @@ def stepped(
     return Mixture(weights, mixture.dofs, means, scales, mixture.poles, mixture.circular)
 
 
+class Shortcut(Protocol):
+    """A quicker way to the sums, which remembers something of each component."""
+
+    def sums(self, mixture: Mixture, turn: int, batches: int) -> Floats: ...
+
+    def keep(self, components: Ints) -> None: ...
+
+
+def _sums(rows: Rows, team: Pool, mixture: Mixture, turn: int, batches: int) -> Floats:
+    begin, end = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
+    # Ranks take whole blocks, so that single precision rounds alike on any number of them.
+    blocks = team.share(-(-(end - begin) // BLOCK))
+    first, last = begin + BLOCK * blocks.start, min(begin + BLOCK * blocks.stop, end)
+    packed = mixture.packed(np.float32)
+    return team.sum(_expect(rows.points, rows.weights, first, last, mixture.circular, packed))
+
+
 def improve(
-    mixture: Mixture, rows: Rows, steps: int, batch: int, start: int, team: Pool
+    mixture: Mixture,
+    rows: Rows,
+    steps: int,
+    batch: int,
+    start: int,
+    team: Pool,
+    shortcut: Shortcut | None = None,
 ) -> Mixture:
     """Take EM steps on successive batches of rows, from batch number `start`. Collective."""
     batches = max(len(rows) // batch, 1)
+    sums_of = shortcut.sums if shortcut else partial(_sums, rows, team)
     for step in range(steps):
         team.pulse()
-        turn = (start + step) % batches
-        begin, end = len(rows) * turn // batches, len(rows) * (turn + 1) // batches
-        # Ranks take whole blocks, so that single precision rounds alike on any number of them.
-        blocks = team.share(-(-(end - begin) // BLOCK))
-        first, last = begin + BLOCK * blocks.start, min(begin + BLOCK * blocks.stop, end)
-        packed = mixture.packed(np.float32)
-        sums = team.sum(_expect(rows.points, rows.weights, first, last, mixture.circular, packed))
+        sums = sums_of(mixture, (start + step) % batches, batches)
         # The last steps on batches average, which removes most of the batches' noise.
         rate = max(1 / max(step - 2 * steps // 3 + 1, 1), 1 / batches)
         mixture = stepped(mixture, sums, rows.size, rate, rows.pull, rows.heaviest)
     owning = mixture.weights >= min(_LEAST_ROWS / rows.size, mixture.weights.max())
+    if shortcut:
+        shortcut.keep(np.flatnonzero(owning))
     weights = mixture.weights / mixture.weights[owning].sum()
     return replace(mixture, weights=weights).keep(owning).recentred()

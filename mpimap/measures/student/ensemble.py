@@ -21,6 +21,7 @@ from mpimap.measures.student.em import Rows, improve
 from mpimap.measures.student.islands import find_islands
 from mpimap.measures.student.ladder import Rung, climb, first, with_fitted_tails
 from mpimap.measures.student.mixture import blend
+from mpimap.measures.student.patches import Reach
 from mpimap.measures.student.recipes import (
     Member,
     Recipe,
@@ -172,7 +173,8 @@ class Ensemble:
             # Where quarters of the rows are ample, the last four steps average over them.
             ample = rows.size > 4 * _POLISH_ROWS * len(member.mixture.weights)
             steps, batch = (12, len(rows) // 4) if ample else (_POLISH_STEPS, len(rows))
-            mixture = improve(member.mixture, rows, steps, batch, 0, team)
+            reach = Reach.if_it_pays(rows, member.mixture, team)
+            mixture = improve(member.mixture, rows, steps, batch, 0, team, reach)
             if mixture.scales.size < rows.size / 100 and len(mixture.weights) <= 8:
                 mixture = with_fitted_tails(mixture, rows, team)
             return replace(member, mixture=mixture)

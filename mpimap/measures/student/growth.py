@@ -17,7 +17,7 @@ from mpimap.measures.student.chart import Chart, fitting_points
 from mpimap.measures.student.em import Rows, stepped
 from mpimap.measures.student.ladder import best_tails, split, with_dof
 from mpimap.measures.student.mixture import Mixture
-from mpimap.measures.student.patches import HELD_OUT, TRAINING, Partition, Patches
+from mpimap.measures.student.patches import HELD_OUT, TRAINING, Partition, Patches, still_reaching
 from mpimap.measures.student.stacking import stacked
 
 _PATCH_ROWS = 1500  # at least
@@ -26,7 +26,6 @@ _LARGEST = 3000  # components; evaluation costs in proportion
 _ROWS_PER_PARAMETER = 30  # at least
 _BATCH_ROWS = 250  # for each component
 _SETTLING_STEPS, _AVERAGED_STEPS = 3, 8
-_NEGLIGIBLE = 3e-5  # of a patch's rows, as a component's share; ten times that does harm
 _PULL = 0.3  # rows per column
 _HELD_ROWS = 200_000
 _CHANCE = 3.0  # in a summed held-out log density
@@ -53,7 +52,7 @@ class _Learner:
             self.step(TRAINING[self._turn * self._lots % len(TRAINING) :][: self._lots], 1)
             self._turn += 1
             mixtures.append(self.mixture)
-        self._reaching &= self._masses >= _NEGLIGIBLE * self._masses.sum(1, keepdims=True)
+        self._reaching = still_reaching(self._reaching, self._masses)
         return mixtures
 
     def converge(self) -> None:

@@ -52,6 +52,12 @@ def factorise(scales: Floats, log_weights: Floats, dofs: Floats) -> tuple[Floats
 
 
 @inner_kernel
+def _fill(row: Floats, count: int, value: float) -> None:
+    for i in range(count):
+        row[i] = value
+
+
+@inner_kernel
 def _centre(along: Floats, circular: bool, pole: float, mean: float, out: Floats) -> None:
     real = along.dtype.type
     centre, tangent = real(mean), real(pole)
@@ -109,8 +115,8 @@ def block_terms(
     real, d = work.dtype.type, len(circular)
     white, peak, total = work[d], work[d + 1], work[d + 2]
     farthest = real(1e30 if work.itemsize == 4 else 1e300)
-    peak[:] = -np.inf
-    total[:] = 0
+    _fill(peak, count, -np.inf)
+    _fill(total, count, 0)
     for axis in range(d):
         along, copy = points[axis, start:], work[d + 3 + axis]
         for i in range(count):
@@ -118,10 +124,10 @@ def block_terms(
     for k in range(len(means)):
         centre_block(points, start, count, circular, packed, k, work)
         spread, term, height, power = spreads[k], terms[k], heights[k], powers[k]
-        spread[:] = 1
+        _fill(spread, count, 1)
         for a in range(d):
             # Three axes to a pass: the loop is bound by its loads and stores.
-            white[:] = 0
+            _fill(white, count, 0)
             for b in range(0, a + 1, 3):
                 c, e = min(b + 1, a), min(b + 2, a)
                 x, y, z = work[b], work[c], work[e]

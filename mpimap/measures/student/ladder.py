@@ -11,6 +11,7 @@ from mpimap.backends.pool import Pool, by_columns
 from mpimap.measures.folds import floored
 from mpimap.measures.student.em import Rows, improve
 from mpimap.measures.student.mixture import Mixture
+from mpimap.measures.student.patches import Reach
 
 _GROWTH = 1.5
 _STEPS = 12  # of EM on each rung; a rung need not converge, since the next goes on from it
@@ -124,11 +125,15 @@ def climb(
 ) -> Iterator[Rung]:
     """Rungs of up to `most` components, until they stop validating better. Collective."""
     rng = np.random.default_rng(seed)
-    size = len(mixture.weights)
+    size, reach = len(mixture.weights), None
     scores: list[float] = []
     while True:
         start = int(rng.integers(1 << 20))
-        mixture = improve(mixture, training, _STEPS, _batch_size(mixture, training), start, team)
+        reach, batch = (
+            reach or Reach.if_it_pays(training, mixture, team),
+            _batch_size(mixture, training),
+        )
+        mixture = improve(mixture, training, _STEPS, batch, start, team, reach)
         rung = best_tails(mixture, validation, team)
         yield rung
         scores.append(float(floored(rung.held_out) @ validation.weights) - len(scores) / 2)
@@ -138,7 +143,9 @@ def climb(
         if stale or slow or size >= most:
             return
         size = min(int(np.ceil(count * _GROWTH)), most)
-        mixture = split(rung.mixture, size, rng)[0]
-        if size <= _FEW:  # one unlucky split of few would leave two clusters under one component
+        mixture, parents = split(rung.mixture, size, rng)
+        if reach:
+            reach.keep(parents)
+        elif size <= _FEW:  # one unlucky split of few would leave two clusters under one component
             others = (split(rung.mixture, size, rng)[0] for _ in range(_TRIES - 1))
             mixture = _most_promising([mixture, *others], training)

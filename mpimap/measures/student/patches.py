@@ -1,4 +1,4 @@
-"""Very many rows, sorted into small patches of space, each of which few components reach.
+"""Rows sorted into small patches of space, each of which few components reach.
 
 An EM step then costs the same for each row, however large the mixture. The patches are shared
 among the ranks whole, so that single precision rounds alike on any number of them.
@@ -13,13 +13,15 @@ from mpimap.arrays import Flags, Floats, Ints
 from mpimap.backends.compiled import kernel, scratch
 from mpimap.backends.pool import Pool
 from mpimap.measures.folds import Piece
-from mpimap.measures.student.em import add_moments
+from mpimap.measures.student.em import Rows, add_moments
 from mpimap.measures.student.kernels import BLOCK
 from mpimap.measures.student.mixture import Mixture
 
 TRAINING, HELD_OUT = range(16), range(16, 17)  # the lots of a patch's rows; fold 0 is held out
 _LOTS = HELD_OUT.stop
 _PATCHES_PER_PULSE = 256
+_NEGLIGIBLE = 3e-5  # of a patch's rows, as a component's share; ten times that does harm
+_FEWEST_COMPONENTS, _SAMPLE_PATCH_ROWS = 24, 200  # for which a sample's patches pay
 
 
 @kernel
@@ -111,17 +113,21 @@ def _expect(
 class Patches:
     """Collective, as are its methods. `reaching` is (this rank's patches, components)."""
 
-    def __init__(self, partition: Partition, pieces: Iterable[Piece], pool: Pool) -> None:
+    def __init__(
+        self, partition: Partition, pieces: Iterable[Piece], pool: Pool, dtype: type = np.float32
+    ) -> None:
         self._pool, self._circular = pool, partition.circular
         self._centres = partition.centres[pool.rank :: pool.size].copy()
         none = np.empty(0, np.int64)
-        parts = [(none, np.empty((0, len(self._circular) + 1), np.float32), none.astype(np.int32))]
+        parts: list[tuple[Ints, Floats, Ints]] = [
+            (none, np.empty((0, len(self._circular) + 1), dtype), none.astype(np.int32))
+        ]
         for piece in pieces:
             patches = partition.patches(piece.points)
             rows = np.c_[piece.points.T - partition.centres[patches], piece.weights]
             lots = np.where(piece.folds == 0, HELD_OUT.start, piece.uniforms * len(TRAINING))
             keys = patches * _LOTS + lots.astype(np.int32)
-            parts.append((piece.positions, rows.astype(np.float32), keys))
+            parts.append((piece.positions, rows.astype(dtype), keys))
         positions, rows, keys = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         del parts
         if pool.size > 1:
@@ -160,3 +166,46 @@ class Patches:
             shapes = self._centres, reaching, self._circular, packed
             _expect(self._rows, runs, *shapes, sums, masses)
         return self._pool.sum(sums)
+
+
+def still_reaching(reaching: Flags, masses: Floats) -> Flags:
+    return reaching & (masses >= _NEGLIGIBLE * masses.sum(1, keepdims=True))
+
+
+class Reach:
+    """EM's shortcut through the patches of rows that every rank holds. Collective."""
+
+    def __init__(self, rows: Rows, mixture: Mixture, team: Pool) -> None:
+        count, own = len(rows), team.share(len(rows))
+        depth = min(int(np.log2(count / _SAMPLE_PATCH_ROWS)), 8)
+        partition = Partition.of(rows.points[:, : 64 << depth], mixture.circular, depth)
+        places = np.arange(count)[own]
+        piece = Piece(
+            places,
+            rows.points[:, own].copy(),
+            rows.weights[own],
+            np.ones(len(places)),
+            places / count,
+        )
+        self._patches = Patches(partition, [piece], team, np.float64)
+        self._reaching = self._patches.everywhere(mixture)
+        self.keep(np.arange(len(mixture.weights)))
+
+    @classmethod
+    def if_it_pays(cls, rows: Rows, mixture: Mixture, team: Pool) -> "Reach | None":
+        pays = len(mixture.weights) >= _FEWEST_COMPONENTS and len(rows) >= 8 * _SAMPLE_PATCH_ROWS
+        return cls(rows, mixture, team) if pays else None
+
+    def keep(self, components: Ints) -> None:
+        """A component that is named twice has been split, and both halves reach as far."""
+        self._reaching = self._reaching.take(components, 1)
+        self._masses, self._seen = np.zeros(self._reaching.shape, np.float32), 0
+
+    def sums(self, mixture: Mixture, turn: int, batches: int) -> Floats:
+        count = len(TRAINING)
+        lots = TRAINING[count * turn // batches : count * (turn + 1) // batches]
+        sums = self._patches.expect(mixture, self._reaching, lots, self._masses)
+        self._seen += len(lots)
+        if 2 * self._seen >= count:
+            self._reaching = still_reaching(self._reaching, self._masses)
+        return sums
