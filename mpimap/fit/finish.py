@@ -14,8 +14,6 @@ from mpimap.settings import Settings
 from mpimap.solve.problem import Solution
 from mpimap.solve.schemes import Additive
 
-_POINTS_PER_ROW = 500
-
 
 def refuse_exploited(solution: Solution, model: Model) -> None:
     """A solve can make much of its gain in the gaps between its sampled points."""
@@ -32,6 +30,11 @@ def _normaliser_goal(dimension: int, rows: float) -> float:
     if dimension <= 3:
         return 3e-5
     return float(np.clip(0.1 / rows**0.5, 3e-4, 8e-4)) * (2 if dimension > 10 else 1)
+
+
+def _most_points(dimension: int, rows: float) -> float:
+    """Few rows, or many columns, leave a density far less sure than these leave its mass."""
+    return float(np.clip(500 * rows, 2**17, 2**26 / max(dimension, 4)))
 
 
 def finish(
@@ -52,11 +55,6 @@ def finish(
         goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
         if plan.sample:  # a tilt wastes draws, and the few rows that bear it need no such precision
             goal = max(goal, min(goal * plan.bases.thinning**0.5, 0.05 / plan.sample.size**0.5))
-        # A few hundred rows fix a density far more loosely than even the fewest points do.
-        most = np.clip(
-            _POINTS_PER_ROW
-            * (plan.sample.fitting_rows * plan.bases.thinning if plan.sample else np.inf),
-            2**17,
-            2**24,
-        )
+        rows = plan.sample.fitting_rows if plan.sample else np.inf
+        most = _most_points(len(plan.domain.names), rows * plan.bases.thinning)
         return normalised(model, goal, int(most * settings.effort), (settings.seed, 5), pool)

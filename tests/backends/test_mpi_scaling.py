@@ -49,10 +49,9 @@ def test_predictions_follow_amdahls_law(monkeypatch):
 @pytest.mark.parametrize("base", ["auto", "mixture"])
 def test_a_default_fit_can_be_played_as_one_of_many_ranks(base):
     """With more rows than the sample, so that a mixture's growth moves rows between ranks."""
+    from mpimap.settings import Settings
     from scaling_study.cases import Case
     from scaling_study.prediction import Actor, Network, perform
-
-    from mpimap.settings import Settings
 
     case = Case("", 100_000, 2, Settings(base=base, effort=0.1))
     alone = Actor(Network())
