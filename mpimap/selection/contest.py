@@ -42,9 +42,10 @@ def _log_densities(bases: Bases, found: Found | None, points: Floats) -> Floats:
 
 
 def hopeless(rival: Bases, box: Choice, sample: Sample) -> bool:
-    """By the rival's share in the blend of the two that scores best on held-out rows.
+    """Whether the rival has so much more error than the box that no correction could catch up.
 
-    If their errors are independent, that is the box's share of the two errors together.
+    Neither error is known. But if they are independent, the blend of the two fits that scores best
+    on held-out rows gives the rival the share box's error / (box's error + rival's error).
     """
     points, weights = held_out_rows(sample)
     leads = _log_densities(rival, None, points) - _log_densities(box.bases, box.found, points)

@@ -110,11 +110,15 @@ def scout(
     found = list(
         filter(None, pool.map(best_grid, [*combinations(range(d), 1), *combinations(range(d), 2)]))
     )
-    pairs = {tuple(active_axes(candidate.level)) for candidate in found}
-    pairs |= {pair for axes in known for pair in combinations(axes, 2)}
-    triples = [
-        t for t in combinations(range(d), 3) if sum(p in pairs for p in combinations(t, 2)) >= 2
-    ]
+    gains = {pair: 0.0 for axes in known for pair in combinations(axes, 2)}
+    gains |= {tuple(active_axes(candidate.level)): candidate.gain for candidate in found}
+    links = {
+        t: [gains[p] for p in combinations(t, 2) if p in gains] for t in combinations(range(d), 3)
+    }
+    # Those come first whose pairs show the most misfit.
+    triples = sorted(
+        (t for t in links if len(links[t]) >= 2), key=lambda t: -round(sum(links[t]), 9)
+    )
     found += filter(None, pool.map(best_grid, triples[: 8 * d]))
     # Grids that share columns may all be seeing the same thing, so the simplest goes first.
     found = [

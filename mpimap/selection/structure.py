@@ -17,7 +17,7 @@ from mpimap.measures.measure import Measure
 Axes = tuple[int, ...]
 
 _SIGNIFICANCE = 3.0  # standard errors
-_MOST_ROWS = 2**14
+_FEWEST_ROWS, _MOST_ROWS, _MOST_SCORES = 2**12, 2**14, 2**21
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,10 @@ def mean_and_error(values: Floats, weights: Floats, worth: float) -> tuple[float
 
 class _Scores:
     def __init__(self, pilot: Measure, points: Floats, weights: Floats, worth: float) -> None:
-        self._pilot, self._points = pilot, points[:, :_MOST_ROWS]
-        self._weights = weights[:_MOST_ROWS] / weights[:_MOST_ROWS].sum()
+        # Every pair is scored on every row, so many columns get fewer rows.
+        own = slice(int(np.clip(_MOST_SCORES / len(points) ** 2, _FEWEST_ROWS, _MOST_ROWS)))
+        self._pilot, self._points = pilot, points[:, own]
+        self._weights = weights[own] / weights[own].sum()
         self._worth = worth * len(self._weights) / len(weights)
         self.logs: dict[Axes, Floats] = {(): np.zeros(len(self._weights))}
 

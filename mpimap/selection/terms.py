@@ -34,7 +34,7 @@ Move = Callable[[Prior], Prior]
 
 
 def _shorter(prior: Prior) -> Prior:
-    """In its correlation length."""
+    """With half the correlation length."""
     return replace(prior, beta=2 * prior.beta)
 
 
@@ -94,7 +94,7 @@ class _OnGrid:
         return Term(self.level, prior, solutions, float(np.mean(gains)))
 
     def lead(self, term: Term, other: Term, errors: float = 1.0) -> float:
-        """A fit on this grid's gain over a coarser or equal one's, less so many standard errors."""
+        """What `term` gains on `other`, whose grid is no finer, less so many standard errors."""
         if not (term.values and np.isfinite(term.gain)):
             return -np.inf
         space, change = self._parts[0][0], term.values[0]
