@@ -110,7 +110,9 @@ def scout(
     found = list(
         filter(None, pool.map(best_grid, [*combinations(range(d), 1), *combinations(range(d), 2)]))
     )
-    gains = {pair: 0.0 for axes in known for pair in combinations(axes, 2)}
+    gains: dict[tuple[int, ...], float] = {
+        pair: 0.0 for axes in known for pair in combinations(axes, 2)
+    }
     gains |= {tuple(active_axes(candidate.level)): candidate.gain for candidate in found}
     links = {
         t: [gains[p] for p in combinations(t, 2) if p in gains] for t in combinations(range(d), 3)
