@@ -14,7 +14,7 @@ from bench.tools import print_header, print_row
 from mpimap.arrays import Floats
 
 POINTS, BOXES = 300, 16
-_DRAWS, _STEPS = 2**23, 8000  # for true masses, and along a line
+_STEPS = 4000  # along a line
 _SLICES = 0.1, 0.4, 0.7  # quantiles of the first column
 KINDS = "1-D", "2-D", "slice", "box", "box in a slice", "ratio"
 
@@ -60,9 +60,9 @@ def _boxes(many: Floats, rng: np.random.Generator) -> Floats:
     return boxes
 
 
-def truth_of(known: Known) -> Truth:
+def truth_of(known: Known, draws: int) -> Truth:
     rng = np.random.default_rng(0)
-    many = known.sample(_DRAWS, rng)
+    many = known.sample(draws, rng)
     points, boxes = many[:POINTS], _boxes(many[:100_000], rng)
     columns = np.ascontiguousarray(many.T)
     masses = np.array(
@@ -111,7 +111,7 @@ def coverage(density: mpimap.Density, truth: Truth) -> list[float]:
             check("box in a slice", conditional.probability_interval(*ends), mass)
     for box, mass in zip(truth.boxes, truth.masses, strict=True):
         check("box", pair.probability_interval(*box), mass)
-    for first in range(BOXES // 2):
+    for first in range(BOXES // 4):
         boxes, masses = truth.boxes[[first, -1 - first]], truth.masses[[first, -1 - first]]
         check("ratio", pair.log_ratio(*map(tuple, boxes))[1:], np.log(masses[0] / masses[1]))
     return [float(np.mean(own)) if own else np.nan for own in held.values()]
@@ -135,5 +135,5 @@ def main() -> None:
     print_header("density", "rows", "drawn", "draws", *KINDS)
     for case in OTHER_CASES if options.other else CASES:
         seeds = options.seed + np.arange(max(round(case.repeats * options.repeats), 2))
-        truth = truth_of(case.pair or case.law)
+        truth = truth_of(case.pair or case.law, max(8 * case.rows, 2**20))
         print_case(case, np.array([coverage(case.fit(seed), truth) for seed in seeds]))

@@ -155,9 +155,7 @@ CASES = [
     Case("wedge_2d", _WEDGE, 2000, 10),
     Case("ring_2d", KNOWN["ring_2d"], 3000, 8),
     Case("hair_2d", _HAIR, 3000, 6),
-    Case("chain_6d", KNOWN["chain_6d"], 5000, 6, pair=_SINE),
     Case("beam_2d", KNOWN["beam_2d"], 200_000, 4),
-    Case("chain_6d", KNOWN["chain_6d"], 100_000, 4, pair=_SINE),
     Case("banana_2d", KNOWN["banana_2d"], 1_000_000, 4),
     Case("banana_2d", KNOWN["banana_2d"], 3000, 10, noisy_weights),
     Case("skewed_2d", sequential(*_SKEWED), 2000, 10, one_heavy_row),
@@ -165,4 +163,6 @@ CASES = [
     Case("dihedrals_2d", dihedrals(2, -1.1, 8), 5000, 8, even_angles),
     _chain_case("skewed_2d", _SKEWED, 0.95, 10_000, 16),
     _switching_case("two_modes_2d", [_SINE, _FAR_MODE], 12, 4000, 30),
+    Case("chain_6d", KNOWN["chain_6d"], 100_000, 4, pair=_SINE),
+    Case("chain_6d", KNOWN["chain_6d"], 5000, 6, pair=_SINE),
 ]

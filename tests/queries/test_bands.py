@@ -62,6 +62,10 @@ def test_beyond_the_rows_a_band_owns_up_to_the_guess():
     assert least < stats.norm.sf(6) < most < 0.02
 
 
+def test_so_does_a_slice_beyond_the_rows():
+    assert width(normal(300).conditional({1: 30}).band(0)) > 10
+
+
 def test_a_half_space_is_known_about_as_well_as_by_counting():
     f = normal(10_000)
     binomial = 2 * stats.norm.ppf(0.95) * 0.5 / 100

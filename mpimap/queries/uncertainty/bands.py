@@ -11,7 +11,7 @@ from mpimap.errors import InputError
 from mpimap.measures.columns import as_points
 from mpimap.model.evidence import Evidence
 from mpimap.queries import summaries
-from mpimap.queries.integration.integrals import MASS_GOAL, Integrals
+from mpimap.queries.integration.integrals import Integrals
 from mpimap.queries.uncertainty.boxes import BoxLimits, Regions
 from mpimap.queries.uncertainty.points import PointLimits
 from mpimap.queries.uncertainty.witnesses import Witnesses
@@ -25,7 +25,7 @@ _KEPT = 4  # sets of axes, whose draws take much memory
 class Uncertainty:
     def __init__(self, integrals: Integrals, evidence: Evidence) -> None:
         self._integrals, self._evidence = integrals, evidence
-        self._goal = min(0.1 / evidence.rows**0.5, MASS_GOAL)  # for an integral
+        self._goal = min(0.1 / evidence.rows**0.5, 0.01)  # for an integral's relative error
         self._on_axes = lru_cache(_KEPT)(self._box_limits)
 
     def _box_limits(self, axes: frozenset[int]) -> BoxLimits:
@@ -58,7 +58,9 @@ class Uncertainty:
         regions = Regions(boxes, None, np.r_[sides, 0])
         relative = error / max(sides.prod(), error, 1e-300)
         low, high = expit(odds + self._on_axes(frozenset(boxes[0]))(regions, confidence, relative))
-        return float(min(low, mass)), float(max(high, mass))
+        # A more careful integral of the box must lie within them too.
+        slack = 3 * error
+        return float(max(min(low, mass - slack), 0)), float(min(max(high, mass + slack), 1))
 
     def log_ratio(
         self, first: Sequence[Box], second: Sequence[Box], confidence: float

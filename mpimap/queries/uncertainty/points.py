@@ -3,10 +3,12 @@
 import numpy as np
 
 from mpimap.arrays import Floats
-from mpimap.queries.summaries import log_heights, weighted_points
+from mpimap.backends.sobol import even_points
+from mpimap.queries.summaries import log_heights, normalised, weighted_points
 from mpimap.queries.uncertainty.counts import Counts
 from mpimap.queries.uncertainty.ratio import Ratio
 from mpimap.queries.uncertainty.witnesses import Witnesses
+from mpimap.queries.view import View
 
 _DRAWS = 2**10
 _EVENNESS = 0.5  # the tails need draws of their own
@@ -27,6 +29,16 @@ def scarce(rows: Floats) -> Floats:
     return np.array([scarcity, np.log1p(scarcity)]) ** 2
 
 
+def _share_near_slice(view: View) -> float:
+    """Of the base's mass, that which lies under its height at the given values."""
+    if not view.given:
+        return 1.0
+    base = view.model.base.select(list(view.given))
+    uniforms = even_points(len(view.given) + 1, _DRAWS, 0)
+    points, weights = normalised(*base.slice(np.empty(0)).draw(uniforms, _EVENNESS))
+    return float(weights @ np.exp(np.minimum(base.logpdf(view.fixed()) - base.logpdf(points), 0)))
+
+
 class PointLimits:
     def __init__(self, witnesses: Witnesses) -> None:
         self._witnesses, self._integrals = witnesses, witnesses.integrals
@@ -35,6 +47,7 @@ class PointLimits:
         order = np.argsort(self._logs)
         self._heights, self._weights = self._logs[order], weights[order]
         self._centre = witnesses.directions.mean(points, weights)
+        self._near_slice = _share_near_slice(witnesses.view)
         self._coarse: dict[Counts, Counts] = {}
 
     def _lightness(self, points: Floats, logs: Floats) -> Floats:
@@ -71,7 +84,8 @@ class PointLimits:
         lower = np.r_[0, np.cumsum(self._weights)]
         volumes = self._weights * np.exp(np.minimum(peak - self._heights, 600))
         higher = np.r_[np.cumsum(volumes[::-1])[::-1], 0]
-        return lower[place] + higher[place] * np.exp(np.minimum(logs - peak, 0))
+        under = lower[place] + higher[place] * np.exp(np.minimum(logs - peak, 0))
+        return self._near_slice * under
 
     def surroundings(self, points: Floats, weights: Floats) -> tuple[float, float]:
         """The mean lightness of some points, and the mean mass under their heights."""
