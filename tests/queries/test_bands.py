@@ -157,6 +157,7 @@ def test_a_ridge_that_is_thinner_than_the_cells():
     assert 0.8 < np.mean((lower < truth[2000:]) & (truth[2000:] < upper)) < 0.99
 
 
+@pytest.mark.filterwarnings("ignore::mpimap.FitWarning")
 def test_one_heavy_row_moves_every_mass():
     rows = np.random.default_rng(0).normal(size=(2000, 1))
     rows[0] = 1.5
