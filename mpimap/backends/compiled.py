@@ -34,6 +34,8 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
     """A part of other kernels that allocates nothing, so its views need no reference counts."""
     note_source(function)
     options: dict[str, Any] = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True}
+    # Under older numbas, a call rounds differently in the run that compiles it than from the cache.
+    options["forceinline"] = numba.version_info.short < (0, 68)
     return numba.njit(**options)(function)
 
 
