@@ -82,6 +82,7 @@ def test_a_fit_with_a_cold_shared_cache(folder):
     cache = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
     assert "compiling" in beside_slurm(program(fit_and_count_the_traffic), folder, **cache)
     assert_same_as_one_rank()
+    (folder / "slurm-1.out").unlink()  # the next job has the same number, and would append
     assert "compiling" not in beside_slurm(program(fit_and_count_the_traffic), folder, **cache)
     assert_same_as_one_rank()
 
