@@ -6,6 +6,7 @@ from mpimap.backends.journal import Journal
 from mpimap.backends.pool import Pool
 from mpimap.errors import SteepnessError
 from mpimap.fit.plan import Plan
+from mpimap.fit.tails import with_tails_held
 from mpimap.grids.levels import maximal
 from mpimap.grids.scattered import Grids
 from mpimap.model.model import Model
@@ -52,6 +53,8 @@ def finish(
     if solution.normaliser_error is not None:
         return model
     with journal.phase("normalise", "normalising on fresh points"):
+        if plan.sample and plan.loads and not tilt:
+            model = with_tails_held(model, plan.sample, pool)
         goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
         if plan.sample:  # a tilt wastes draws, and the few rows that bear it need no such precision
             goal = max(goal, min(goal * plan.bases.thinning**0.5, 0.05 / plan.sample.size**0.5))

@@ -84,7 +84,7 @@ def boxed(sample: Sample, domain: Domain, trials: int) -> Bases:
     return Bases("box", base, None, (base,) * trials)
 
 
-def _margins(sample: Sample, domain: Domain) -> list[Margin]:
+def margins_of(sample: Sample, domain: Domain) -> list[Margin]:
     supports = zip(sample.points, domain.low, domain.high, domain.periodic, strict=True)
     return [Margin(values, sample.weights, sample.size, *support) for values, *support in supports]
 
@@ -97,7 +97,7 @@ def mixture_on(
     columns: tuple[Column, ...], sample: Sample, domain: Domain, settings: Settings, pool: Pool
 ) -> Bases:
     """A mixture base with these maps onto the cube. Collective."""
-    margins = _margins(sample, domain)
+    margins = margins_of(sample, domain)
     ensemble = Ensemble(sample, margins, columns, settings.effort, settings.seed, pool)
     trials = tuple(ensemble.trial(fold) for fold in range(ensemble.trials))
     return Bases("mixture", ensemble.final(), None, trials)
@@ -116,7 +116,7 @@ def fit_bases(
     sample: Sample, domain: Domain, settings: Settings, pool: Pool, rows: AllRows | None = None
 ) -> Bases:
     """Collective. With `rows`, rare clusters are looked for beyond the sample too."""
-    margins = _margins(sample, domain)
+    margins = margins_of(sample, domain)
     products = {
         "uniform": Product(_columns(domain, [margin.box() for margin in margins])),
         "marginals": Product(_columns(domain, [margin.distribution() for margin in margins])),

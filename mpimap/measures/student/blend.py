@@ -1,6 +1,6 @@
 """The base measure that is the product of the columns' maps, plus mixtures in a few charts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -9,13 +9,16 @@ import numpy as np
 from mpimap.arrays import Floats, Ints
 from mpimap.backends.halton import Halton
 from mpimap.measures.columns import Column, inside
+from mpimap.measures.margins import Margin
 from mpimap.measures.measure import CellSlices, Lines, Sensitivities, Slice
 from mpimap.measures.product import Product
 from mpimap.measures.student.chart import Chart
+from mpimap.measures.student.edges import find_edges
 from mpimap.measures.student.gradient import gradient
 from mpimap.measures.student.lines import BlendLines
 from mpimap.measures.student.scores import sensitivities
 from mpimap.measures.student.slices import BlendCells, BlendSlice, draw_at_each
+from mpimap.measures.student.tails import with_held_tails
 from mpimap.trees import Tree, listed, number, numbered
 
 _BLOCK = 2**12
@@ -88,6 +91,20 @@ class Blend:
             )
 
         return replace(self, charts=tuple(kept(own) if own.apart else own for own in self.charts))
+
+    def with_tails_held(
+        self, margins: Sequence[Margin], factors: Mapping[int, Callable[[Floats], Floats]]
+    ) -> "Blend":
+        """The blend that has the rows' tails once some marginals are multiplied by `factors`.
+
+        One with islands stays as it is, since their rows are no tail.
+        """
+        if not factors or any(chart.apart for chart in self.charts):
+            return self
+        edges = [edge for axis in factors for edge in find_edges(axis, margins[axis])]
+        return replace(
+            self, charts=tuple(with_held_tails(list(self.charts), margins, edges, factors))
+        )
 
     def select(self, axes: Sequence[int]) -> "Blend":
         charts = tuple(chart.select(axes) for chart in self.charts)

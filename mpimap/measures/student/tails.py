@@ -6,7 +6,7 @@ is needed. The mass past the last rows is drawn in. The light components, whose 
 hardly settle, are weighted to give the rows' moments. What is still amiss is bent into shape.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -65,6 +65,10 @@ class _Column:
         self.tolerances = _TOLERANCES * max(_ENOUGH_ROWS / margin.size, 1) ** 0.5
         self.bends: list[Bend] = []
         self._power_laws = [sign for sign in signs if self._has_no_variance(sign)]
+
+    def multiply(self, factor: Callable[[Floats], Floats]) -> None:
+        """By a rough function of the values, whose errors the tolerances must then allow for."""
+        self._weights, self.tolerances = self._weights * factor(self._values), 1.5 * self.tolerances
 
     def _has_no_variance(self, sign: int) -> bool:
         """By Hill's estimate from the quantiles of the outer rows, but not the very last few."""
@@ -178,19 +182,28 @@ def _reweighted(masses: Floats, columns: list[_Column], rows: float) -> Floats:
 
 
 def with_held_tails(
-    charts: list[Chart], margins: Sequence[Margin], edges: Sequence[Edge]
+    charts: list[Chart],
+    margins: Sequence[Margin],
+    edges: Sequence[Edge],
+    factors: Mapping[int, Callable[[Floats], Floats]] | None = None,
 ) -> list[Chart]:
-    """An end at which the rows stop abruptly has no tail, and is not bent."""
+    """An end at which the rows stop abruptly has no tail, and is not bent.
+
+    With `factors`, only their columns are held, as they are once their marginals are multiplied.
+    The weights then stay, since the factors were fitted to them.
+    """
     abrupt = {(edge.axis, -edge.sign) for edge in edges}  # an edge's sign points into the rows
     columns = [
         _Column(charts, axis, margin, [sign for sign in (-1, 1) if (axis, sign) not in abrupt])
         for axis, margin in enumerate(margins)
-        if not margin.periodic
+        if not margin.periodic and (factors is None or axis in factors)
     ]
     masses = np.concatenate([chart.mixture.weights for chart in charts])
     for column in columns:
+        if factors:
+            column.multiply(factors[column.axis])
         column.draw_in(masses)
-    masses = _reweighted(masses, columns, margins[0].size)
+    masses = masses if factors else _reweighted(masses, columns, margins[0].size)
     parts = np.split(masses, np.cumsum([len(chart.mixture.weights) for chart in charts])[:-1])
     charts = [chart.with_weights(own) for chart, own in zip(charts, parts, strict=True)]
     for column in columns:
