@@ -70,9 +70,9 @@ def fit(
     report |= {"method": method, "solver": solver, "ranks": pool.size, "settings": asdict(settings)}
     report["seconds"] = journal.seconds()
     with one_thread(solver):
-        evidence = summarise(plan, model, problem.scheme, report["effective_rows"], pool)
         if plan.sample and plan.sample.completion:
             model = with_codings(model, plan.sample.completion, pool)
+        evidence = summarise(plan, model, problem.scheme, report["effective_rows"], pool)
     return Density(model, report, evidence)
 
 

@@ -27,7 +27,6 @@ def digest_order(version: int) -> Order:
 
 
 def _name_family_and_kinds(base: Tree) -> None:
-    base["fitted"] = True
     base["family"] = "student" if base["charts"] else "product"
     for column in listed(base["columns"]):
         column["kind"] = "periodic" if column.pop("periodic") else "continuous"

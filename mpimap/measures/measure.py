@@ -64,10 +64,10 @@ class Lines(Protocol):
 
 @dataclass(frozen=True)
 class Sensitivities:
-    """How log μ would change with each fitted parameter, for a prior variance of 1 / rows."""
+    """How log μ would change with each fitted parameter, scaled to a variance of 1 / rows."""
 
     at: Callable[[Floats], Floats]  # from points to (parameters, count)
-    cost: int  # how many of them count against the caller's budget
+    cost: int  # how many there are
 
 
 class Measure(Protocol):

@@ -11,33 +11,10 @@ from mpimap.measures.kinds import Interval
 from mpimap.measures.measure import Lines, Sensitivities
 from mpimap.trees import Tree, listed, numbered
 
-# A parameter's prior variance, over what it would be if all others were known. It stands for
-# early stopping, averaging and bias, and was set by the measured coverage of bands.
-FREEDOM = 14.0
-
-
-def hats(nodes: Floats, values: Floats) -> Floats:
-    """(nodes, count): the piecewise linear basis on uneven nodes, constant past the ends."""
-    return np.array([np.interp(values, nodes, row) for row in np.eye(len(nodes))])
-
-
-def knot_sensitivities(column: Column, values: Floats) -> Floats:
-    """(knots, count): a hat for each knot of the column's map. A straight map has none."""
-    knots = column.to_unit.values
-    if len(knots) <= 2:
-        return np.empty((0, len(values)))
-    table = hats(knots, column.to_unit(values)[0])
-    masses = np.diff(np.r_[0, (knots[1:] + knots[:-1]) / 2, 1])
-    if column.periodic:
-        table = np.r_[table[:1] + table[-1:], table[1:-1]]
-        masses = np.r_[masses[0] + masses[-1], masses[1:-1]]
-    return table * np.sqrt(FREEDOM / masses)[:, None]
-
 
 @dataclass(frozen=True, eq=False)
 class Product:
     columns: tuple[Column, ...]
-    fitted: bool = True  # whether the maps' knots are estimates, with errors of their own
 
     def locate(self, points: Floats) -> tuple[Floats, Floats]:
         return to_unit(self.columns, points)
@@ -75,19 +52,15 @@ class Product:
         return np.array([column.to_unit.bending(values) for column, values in pairs])
 
     def sensitivities(self, budget: int) -> Sensitivities:
-        if not self.fitted:
-            return Sensitivities(lambda points: points[:0], 0)
-        return Sensitivities(
-            lambda points: np.vstack(list(map(knot_sensitivities, self.columns, points))), 0
-        )
+        return Sensitivities(lambda points: points[:0], 0)
 
     def tree(self) -> Tree:
         columns = numbered(column.tree() for column in self.columns)
-        return {"family": "product", "columns": columns, "fitted": self.fitted}
+        return {"family": "product", "columns": columns}
 
     @classmethod
     def of_tree(cls, tree: Tree) -> "Product":
-        return cls(tuple(map(Column.of_tree, listed(tree["columns"]))), bool(tree["fitted"]))
+        return cls(tuple(map(Column.of_tree, listed(tree["columns"]))))
 
 
 def draw_between(

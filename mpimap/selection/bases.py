@@ -80,7 +80,7 @@ def boxed(sample: Sample, domain: Domain, trials: int) -> Bases:
         box_map(row, sample.weights, kind)
         for row, kind in zip(sample.points, domain.kinds, strict=True)
     ]
-    base = Product(_columns(domain, maps), fitted=False)
+    base = Product(_columns(domain, maps))
     return Bases("box", base, None, (base,) * trials)
 
 

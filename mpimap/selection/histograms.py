@@ -11,7 +11,7 @@ from mpimap.grids.prior import Prior
 from mpimap.selection.additive import Design, least_squares, power_mean
 
 # The more uneven a cell's weights are, the likelier it has missed a heavier one. So its effective
-# rows are multiplied by this power of their share, which was set by the coverage of bands.
+# rows are multiplied by this power of their share.
 DOUBT = 1 / 3
 _SIGNIFICANCE = 4.0  # standard errors
 _ROWS_PER_CELL, _FEWEST_ROWS = 30, 8  # on average, and in one that counts

@@ -1,4 +1,4 @@
-"""How a blend's log density depends on its components' parameters and on its maps' knots."""
+"""How a blend's log density depends on its components' parameters."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from mpimap.arrays import Floats, Ints
 from mpimap.measures.measure import Sensitivities
-from mpimap.measures.product import FREEDOM, knot_sensitivities
 from mpimap.measures.student import kernels
 from mpimap.measures.student.chart import Chart, chart_points
 
@@ -45,20 +44,13 @@ def sensitivities(blend: "Blend", budget: int) -> Sensitivities:
     d, weights = len(blend.columns), blend.term_weights[1:]
     each = (d + 1) * (d + 2) // 2
     chosen, chances = _thinned(weights, max(budget // each, _FEWEST_TERMS))
-    terms, scales = chosen + 1, np.sqrt(FREEDOM / weights[chosen] / chances)
+    terms, scales = chosen + 1, 1 / np.sqrt(weights[chosen] * chances)
 
     def at(points: Floats) -> Floats:
         logs = blend.log_terms(points)
         shares = np.exp(np.maximum(logs - logs.max(0), -40))
         shares /= shares.sum(0)
-        parts = []
-        for axis, column in enumerate(blend.columns):
-            # A knot moves only the terms whose coordinates are bent by knots.
-            bent = shares[0].copy()
-            for chart, start, stop in blend.chart_terms():
-                if len(chart.warps[axis].knots) > 2:
-                    bent += shares[start:stop].sum(0)
-            parts.append(knot_sensitivities(column, points[axis]) * bent)
+        parts = [points[:0]]
         for chart, start, stop in blend.chart_terms():
             if (own := (start <= terms) & (terms < stop)).any():
                 scores = _scores(chart, terms[own] - start, points)
@@ -66,4 +58,4 @@ def sensitivities(blend: "Blend", budget: int) -> Sensitivities:
                 parts.append(scores.reshape(-1, points.shape[1]))
         return np.vstack(parts)
 
-    return Sensitivities(at, min(each * len(terms), budget))
+    return Sensitivities(at, each * len(terms))

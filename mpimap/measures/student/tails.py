@@ -64,11 +64,14 @@ class _Column:
         self._weights = weights * ((margin.low <= self._values) & (self._values <= margin.high))
         self.tolerances = _TOLERANCES * max(_ENOUGH_ROWS / margin.size, 1) ** 0.5
         self.bends: list[Bend] = []
+        self._most_loss = _MOST_LOSS[0] / margin.size + _MOST_LOSS[1]
         self._power_laws = [sign for sign in signs if self._has_no_variance(sign)]
 
     def multiply(self, factor: Callable[[Floats], Floats]) -> None:
         """By a rough function of the values, whose errors the tolerances must then allow for."""
         self._weights, self.tolerances = self._weights * factor(self._values), 1.5 * self.tolerances
+        if not self._power_laws:  # a bend then mostly takes back mass that no row has a use for
+            self._most_loss *= 10
 
     def _has_no_variance(self, sign: int) -> bool:
         """By Hill's estimate from the quantiles of the outer rows, but not the very last few."""
@@ -142,8 +145,9 @@ class _Column:
         """It is bounded, so that nothing is spent on moments that no bend comes near."""
         costs, means, squares = totals.T
         errors = np.c_[means, np.sqrt(np.abs(squares - means**2)) - 1]
-        most = _MOST_LOSS[0] / self._margin.size + _MOST_LOSS[1]
-        return costs + most * ((np.abs(errors) / self.tolerances - 1) / 2).clip(0, 1).sum(1)
+        return costs + self._most_loss * ((np.abs(errors) / self.tolerances - 1) / 2).clip(
+            0, 1
+        ).sum(1)
 
     def bend_to_moments(self, masses: Floats) -> None:
         shares, scaled = self._shares(masses), self._scaled(self._values)

@@ -16,7 +16,6 @@ from mpimap.grids.prior import Prior
 from mpimap.grids.scattered import Grids
 from mpimap.grids.tensor import outer
 from mpimap.measures.columns import to_unit
-from mpimap.measures.product import FREEDOM
 from mpimap.queries.uncertainty.draws import Draws
 from mpimap.queries.view import View
 
@@ -92,9 +91,9 @@ class Directions:
             known = self._view.known(points[:, start : start + _BLOCK])
             places = dict(zip(self._known, to_unit(self._base.columns, known)[0], strict=True))
             parts = [known[:0], *(own(places) for own in self._of_grids)]
-            if count := self._of_base.cost:
+            if self._of_base.cost:
                 # A mixture grows until its bias is no larger than its noise, so both count.
-                parts.append(self._of_base.at(known)[-count:] * np.sqrt(2 / FREEDOM))
+                parts.append(self._of_base.at(known) * np.sqrt(2))
             yield slice(start, start + _BLOCK), np.vstack(parts)
 
     def mean(self, points: Floats, weights: Floats) -> Floats:
