@@ -83,6 +83,11 @@ class FoldLoads:
         return self._mean(np.delete(self.sums, fold, 0).sum(0))
 
 
+def _rounded(sums: Floats) -> Floats:
+    """It hides the order in which ranks' sums were added, which weak priors would magnify."""
+    return sums.astype(np.float32).astype(float)
+
+
 def sample_loads(
     sample: Sample, columns: Sequence[Column], grids: Grids, folds: int, pool: Pool
 ) -> FoldLoads:
@@ -90,7 +95,7 @@ def sample_loads(
     own, sums = pool.share(len(sample.weights)), np.zeros((folds + 1, grids.size))
     weights, groups = sample.weights / sample.weights.sum(), np.minimum(sample.folds, folds)
     _add(grids, columns, sample.points[:, own], weights[own], groups[own].astype(np.int64), sums)
-    return FoldLoads(grids, pool.sum(sums))
+    return FoldLoads(grids, _rounded(pool.sum(sums)))
 
 
 @dataclass(frozen=True)
@@ -113,4 +118,4 @@ class AllRows:
             return sample.spread(batch, self.seed), groups
 
         sums, _ = bin_rows(self.source, sample.recorded, columns, grids, pool, folds + 1, arrange)
-        return FoldLoads(grids, sums)
+        return FoldLoads(grids, _rounded(sums))

@@ -147,6 +147,8 @@ class Series:
         rows = _same_visit(self.values[:, ::stride][:, :_MOST_COMPARED], self.time / stride)
         if rows < 0.1 or rows > 0.5 or len(self) > _FEW_VISITS * self.time:
             return rows < 0.1
+        if _same_visit(self.values[:, :_MOST_COMPARED], _FEWEST_AVERAGED) >= 0.1:
+            return False  # large groups that are made of small ones, as districts are of streets
         length = max(int(self.time / 8), 1)
         whole = self.values[:, : len(self) // length * length]
         means = _same_visit(whole.reshape(len(whole), -1, length).mean(2), self.time / length)

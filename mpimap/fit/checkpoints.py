@@ -111,6 +111,7 @@ def _fresh_state(source: Source, domain: Domain, settings: Settings, pool: Pool)
     for name, low, high in zip(domain.names, domain.low, domain.high, strict=True):
         chosen[f"the range of column {name!r}"] = f"{float(low)}:{float(high)}"
     chosen["periodic"] = [domain.names[axis] for axis in np.flatnonzero(domain.periodic)]
+    chosen["kinds"] = {domain.names[axis]: kind for axis, kind in domain.declared.items()}
     return State(data, chosen | {"mpimap's version": __version__})
 
 

@@ -1,5 +1,7 @@
 """From a solution to a normalised model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mpimap.backends.journal import Journal
@@ -9,8 +11,10 @@ from mpimap.fit.plan import Plan
 from mpimap.fit.tails import with_tails_held
 from mpimap.grids.levels import maximal
 from mpimap.grids.scattered import Grids
+from mpimap.measures.measure import UniformOnCube
 from mpimap.model.model import Model
 from mpimap.model.normaliser import normalised
+from mpimap.quadrature.sampled_cells import cells_can_be_sampled, log_integral_by_cells
 from mpimap.settings import Settings
 from mpimap.solve.problem import Solution
 from mpimap.solve.schemes import Additive
@@ -58,6 +62,9 @@ def finish(
         goal = _normaliser_goal(len(plan.domain.names), plan.sample.size if plan.sample else 1)
         if plan.sample:  # a tilt wastes draws, and the few rows that bear it need no such precision
             goal = max(goal, min(goal * plan.bases.thinning**0.5, 0.05 / plan.sample.size**0.5))
+        if isinstance(model.base, UniformOnCube) and cells_can_be_sampled(grids):
+            found = log_integral_by_cells(grids, model.values, goal, (settings.seed, 5), pool)
+            return replace(model, log_normaliser=found[0], normaliser_error=found[1])
         rows = plan.sample.fitting_rows if plan.sample else np.inf
         most = _most_points(len(plan.domain.names), rows * plan.bases.thinning)
         return normalised(model, goal, int(most * settings.effort), (settings.seed, 5), pool)

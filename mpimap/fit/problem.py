@@ -123,7 +123,7 @@ def whole_loads(source: Source, plan: Plan, settings: Settings, pool: Pool) -> t
     """The loads of all rows on the plan's grids. Collective."""
     columns, found, sample = plan.bases.final.columns, plan.found, plan.sample
     # With a given α the user has fixed the problem, so rounded rows are not spread out.
-    if settings.alpha or not (found and sample):
+    if not (found and sample) or (settings.alpha and not sample.completion):
         loads, tally = bin_rows(source, plan.domain, columns, plan.grids, pool)
         return loads[0], tally
     rows = AllRows(source, found, sample, settings.seed)

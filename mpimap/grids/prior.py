@@ -39,8 +39,11 @@ class Prior:
             raise InputError(f"beta = {beta:g} is too far from 1 for {len(ends)} columns")
         return cls(alpha * beta ** (2 * order * len(ends)) / rows, beta, ends, basis, order)
 
-    def alpha(self, rows: float) -> float:
-        return float(self.strength * rows * np.power(self.beta, -2.0 * self.order * len(self.ends)))
+    def alpha(self, rows: float) -> float | None:
+        """None if no float can hold it, as with many columns. The strength then says it all."""
+        power = 2 * self.order * len(self.ends)
+        log_alpha = math.log(self.strength) + math.log(rows) - power * math.log(self.beta)
+        return float(f"{math.exp(log_alpha):.12g}") if abs(log_alpha) < 700 else None
 
     def stencil(self, level: Level) -> Floats:
         axes = [_axis_stencil(self.basis, entry, self.beta, self.order) for entry in level if entry]

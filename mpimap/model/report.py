@@ -50,7 +50,7 @@ class Report(TypedDict, total=False):
     warnings: list[str]
     base: str
     degree: int
-    alpha: float
+    alpha: float | None  # None if it is beyond the range of a float
     beta: float
     strength: float
     tilt: Smoothing | None

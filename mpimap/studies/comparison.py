@@ -48,7 +48,7 @@ class Entry:
 @dataclass(frozen=True)
 class Comparison:
     base: str
-    alpha: float
+    alpha: float | None
     beta: float
     entries: list[Entry]
     refusals: dict[int, str]  # why a level has no full grid

@@ -189,3 +189,10 @@ def test_the_command_line_states_the_judgement_and_the_warning(cli):
     assert all(text in cli("info", "m.h5").out for text in ("taken as a chain", "far from where"))
     assert "warning" not in cli(*fit, "--burn-in", warning.split()[-1].rstrip(")")).err
     assert "taken as independent, as asked" in cli(*fit, "--order", "independent").out
+
+
+def test_districts_that_come_twice_are_no_chain_if_their_streets_do_not():
+    rng = np.random.default_rng(0)
+    districts = 5 * (np.arange(12) % 3)[:, None].repeat(30, 0)
+    streets = (districts + rng.normal(size=(360, 2))).repeat(8, 0)
+    assert not sample_of(streets + 0.1 * rng.normal(size=streets.shape)).order.chain

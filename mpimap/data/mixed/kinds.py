@@ -15,7 +15,7 @@ from mpimap.errors import InputError
 from mpimap.measures.codings import Levels
 from mpimap.settings import MAX_CATEGORIES, MAX_INTEGERS
 
-_COARSE = 13.5  # steps between the quartiles, as a normal law with a deviation of 10 steps has
+_COARSE = 13.5  # between the quartiles, as in a normal law with a deviation of 10
 _LARGEST_WHOLE = 2.0**52
 
 Census = Callable[[Mapping[int, int]], dict[int, Counts]]
@@ -35,7 +35,7 @@ def _coarse(values: Floats) -> bool:
         return False
     distinct, counts = np.unique(values, return_counts=True)
     others = values[values != distinct[counts.argmax()]]
-    return bool(np.ptp(np.quantile(others, [0.25, 0.75])) <= _COARSE * _step(distinct))
+    return bool(np.ptp(np.quantile(others, [0.25, 0.75])) <= _COARSE)
 
 
 def discrete_kind(column: Floats, axis: int, domain: Domain, infer: bool) -> str | None:

@@ -49,13 +49,17 @@ def _one_prior(report: Report) -> bool:
     return "degree" not in report or Settings(**report["settings"]).one_prior
 
 
+def _weight(report: Report) -> tuple[str, float]:
+    return ("alpha", report["alpha"]) if report["alpha"] else ("strength", report["strength"])
+
+
 def _smoothing(report: Report) -> str:
     functions = "hats" if report.get("degree", 1) == 1 else "cubic splines"
     if not _one_prior(report):
         return f"{functions}, with a prior for each set of columns, which --json lists"
     alpha, beta = (
-        f"{name} {value:.4g} ({'given' if report['settings'][name] else 'chosen'})"
-        for name, value in (("alpha", report["alpha"]), ("beta", report["beta"]))
+        f"{name} {value:.4g} ({'given' if report['settings'].get(name) else 'chosen'})"
+        for name, value in (_weight(report), ("beta", report["beta"]))
     )
     return (
         f"{functions}, with {alpha} and {beta}: the prior's weight, and the inverse of its "
@@ -102,7 +106,7 @@ def summary(density: Density, path: str) -> str:
         *map(": ".join, [*_kinds(density), *_empty_cells(report)]),
         f"method {report['method']}, base {report['base']}, "
         f"{_count(len(report['components']), 'component grid')}, "
-        + f"alpha {report['alpha']:.3g}, beta {report['beta']:.3g}, " * _one_prior(report)
+        + "{} {:.3g}, beta {:.3g}, ".format(*_weight(report), report["beta"]) * _one_prior(report)
         + f"j {report['objective']:.6f}",
     ]
     if report["held_out"]:

@@ -52,7 +52,8 @@ def comparison_figure(comparison: Comparison) -> Figure:
             errors.text(0.5, 0.5, remark, ha="center", transform=errors.transAxes)
             errors.set_yticks([])
         figure.suptitle(
-            f"base {comparison.base}, α = {comparison.alpha:.3g}, β = {comparison.beta:.3g}"
+            f"base {comparison.base}, β = {comparison.beta:.3g}"
+            + (f", α = {comparison.alpha:.3g}" if comparison.alpha else "")
         )
         figure.legend(handles=list(objectives.lines), loc="outside lower center", ncols=5)
     return figure
