@@ -35,6 +35,7 @@ class _Rows:
     unit: Floats
     weights: Floats  # they sum to 1
     waves: int  # that a chain is long enough for; 0 for independent rows
+    doubts: Floats  # how much each column's empty cells raise a variance
 
     @cached_property
     def equal(self) -> bool:
@@ -54,7 +55,14 @@ def _rows(sample: Sample, found: Survey, columns: Sequence[Column]) -> _Rows:
         for axis, first in sample.completion.codings.items():
             if final := columns[axis].coding:  # the rows stay in their cells, which have moved
                 points[axis] += np.interp(points[axis], first.edges, final.edges - first.edges)
-    return _Rows(to_unit(columns, points)[0], weights / weights.sum(), waves)
+    # Only the other rows tell of a column, and the draws for its empty cells add their own noise.
+    empty = (
+        found.weights @ np.isnan(found.points.T) / found.weights.sum()
+        if found.empty[-1]
+        else np.zeros(len(points))
+    )
+    doubts = 1 / (1 - empty) + empty
+    return _Rows(to_unit(columns, points)[0], weights / weights.sum(), waves, doubts)
 
 
 def _edges(ordered: Floats, bins: int) -> Floats:
@@ -92,11 +100,12 @@ def _histograms(rows: _Rows, edges: Floats, axes: int, with_waves: bool) -> Hist
     count, weights = edges.shape[1] - 1, rows.weights
     bins = list(map(bins_of, edges, rows.unit))
     sums, heaviness, times, waves = [], [], [], []
-    for own in combinations(bins, axes):
+    for own, doubts in zip(combinations(bins, axes), combinations(rows.doubts, axes), strict=True):
         cells = cells_of(own, count)
         sums.append(np.bincount(cells, weights, count**axes))
         heaviness.append(
-            weights[:1] if rows.equal else _heaviness(cells, weights, sums[-1], [count] * axes)
+            max(doubts)
+            * (weights[:1] if rows.equal else _heaviness(cells, weights, sums[-1], [count] * axes))
         )
         if rows.waves:
             units = np.sqrt(sums[-1] * heaviness[-1]).clip(1e-300)

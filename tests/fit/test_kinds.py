@@ -184,3 +184,11 @@ def test_a_given_prior_keeps_whole_numbers_continuous_but_not_labels():
     assert f.conditional({"k": "b"}).mean()[1] == pytest.approx(
         frame.x[frame.k == "b"].mean(), abs=0.25
     )
+
+
+def test_limits_allow_for_empty_cells():
+    rng = np.random.default_rng(12)
+    table = rng.normal(size=(2000, 2))
+    table[rng.random(2000) < 0.6, 1] = np.nan
+    low, high = fitted(table).probability_interval({1: 0})
+    assert 1 < (high - low) / (2 * 1.645 * 0.5 / np.sqrt(np.isfinite(table[:, 1]).sum())) < 1.4

@@ -1,29 +1,21 @@
-"""How time and memory grow with the work, and the published setting beside SG++."""
+"""How time and memory grow with the work."""
 
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from scipy.special import expit
-
 from bench.features.library import fit, fresh, plot
 from bench.features.tools import (
     Bench,
     Size,
-    Timing,
     Work,
     figure,
     make_rows,
     time_call,
-    time_command,
 )
 from bench.tools import print_header, print_row
 from mpimap.arrays import Floats
-
-LEVEL = 5
-_SGPP_LIMIT = 120  # seconds; the target is a ratio to its time, so it is waited for
 
 
 def _megabytes(work: Work) -> float:
@@ -64,27 +56,3 @@ def growth(bench: Bench) -> None:
             less, more = map(_megabytes, calls)
             cells += [f"{figure(less)} → {figure(more)}", figure(more / less)]
         print_row(name, *cells)
-
-
-def _sgpp(bench: Bench, python: Path, rows: Floats) -> list[Timing]:
-    np.save(path := bench.folder / "rows.npy", rows)
-    script = Path(__file__).parents[1] / "peers" / "sgpp_program.py"
-    job = time_command(["env", "OMP_NUM_THREADS=1", python, script, path, LEVEL], _SGPP_LIMIT)
-    return [Timing(float(word)) for word in job.result.split()] if job.finished else []
-
-
-def published(bench: Bench, python: Path | None, count: int) -> None:
-    print_header(f"level {LEVEL}, uniform base", "size", "seconds", "SG++, s", "ratio", "target")
-    for size in (Size(count, 3), Size(count, 5)):
-        rows = expit(make_rows(size) / 2)
-        peers = _sgpp(bench, python, rows) if python else []
-        setting = {"base": "uniform", "bounds": (0, 1), "level": LEVEL, "alpha": 0.01, "beta": 1}
-        ours = [time_call(partial(fit, rows, **setting), bench.limit)]
-        if ours[0].finished:
-            ours.append(time_call(partial(ours[0].result.logpdf, rows), bench.limit))
-        for k, (name, timing) in enumerate(zip(("fit", "score"), ours, strict=False)):
-            beside = ["stopped" if python else "not run", ""]
-            if peers:
-                feature = f"level-{LEVEL} {name}"
-                beside = [str(peers[k]), bench.ratio(feature, size, timing, "SG++", peers[k])]
-            print_row(name, size, timing, *beside, "≤ 0.2" if name == "fit" else "")

@@ -1,8 +1,5 @@
 """Time every feature beside its fastest peer, as Markdown tables.
 
-    python -m venv sgpp && sgpp/bin/pip install "numpy==1.26.*" pysgpp
-    python scripts/benchmark.py features --sgpp sgpp/bin/python
-
 Times are wall seconds with one BLAS thread, so use a quiet machine. A ratio is mpimap's time over
 the peer's: below 1, mpimap is faster. ">" and "<" mark work that was stopped at its time limit.
 """
@@ -19,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from bench.features import commands, growth, library
 from bench.features.tools import Bench, Size
 
-PARTS = ("python", "commands", "startup", "growth", "sgpp")
+PARTS = ("python", "commands", "startup", "growth")
 ROWS, COLUMNS = (100, 10**4, 10**7), (1, 2, 3, 6, 12)
 PYTHON_SIZES = [Size(100, 1), Size(100, 3), *(Size(10**4, d) for d in COLUMNS), Size(10**7, 3)]
 COMMAND_SIZES = [Size(100, 1), Size(10**4, 3), Size(10**7, 2)]
@@ -37,8 +34,6 @@ def _options() -> argparse.Namespace:
     add("--rows", nargs="+", type=_count, help="for python and commands; default: a selection")
     add("--columns", nargs="+", type=int, help="likewise")
     add("--all", action="store_true", help=f"each of {ROWS} rows with each of {COLUMNS} columns")
-    add("--sgpp", type=Path, metavar="PYTHON", help="an interpreter that has pysgpp")
-    add("--sgpp-rows", type=_count, default=10**6, metavar="ROWS", help="default: 1e6")
     add("--limit", type=float, default=15, help="seconds for any one measurement (default 15)")
     add("--patience", type=float, default=3, help="a peer gets this times our time (default 3)")
     return parser.parse_args()
@@ -61,7 +56,6 @@ def main() -> None:
             "commands": lambda: commands.run(bench, sizes or COMMAND_SIZES),
             "startup": lambda: commands.startup(bench),
             "growth": lambda: growth.growth(bench),
-            "sgpp": lambda: growth.published(bench, options.sgpp, options.sgpp_rows),
         }
         library.warm_up(bench.folder)
         with threadpool_limits(1):
