@@ -137,7 +137,10 @@ def prepare(
     discrete = (discrete_kind(column, axis, domain, infer) for axis, column in enumerate(points))
     by_chance = all(discrete) or agree_by_chance(rows, steps)
     separate = point_masses(rows, steps) | by_chance
-    order = judge(found.filled(), asked)
+    # No sampler writes labels, and a table is often grouped by one.
+    order = judge(
+        found.for_order([k for k in range(len(points)) if k not in domain.categories]), asked
+    )
     rule: ByHash | ByStretch
     if order.chain:
         rule = _stretches(found, order.stretches, rng)
@@ -179,5 +182,5 @@ def prepare(
     )
     if not (has_empty or kinds.discrete or kinds.atoms):
         return sample
-    completion, points = complete(sample, kinds, domain, sample.worth, seed)
+    completion, points = complete(sample, kinds, domain, fitting_rows, seed)
     return replace(sample, points=points, domain=completion.latent, completion=completion)

@@ -33,13 +33,14 @@ class Survey:
     blocks: Blocks  # of all rows
     empty: Ints  # the empty cells in each column, and then the rows that have any
 
-    def filled(self) -> "Survey":
-        """With a column's median in each of its empty cells."""
-        return (
-            replace(self, points=_filled(self.points), head=_filled(self.head))
-            if self.empty[-1]
-            else self
-        )
+    def for_order(self, axes: list[int]) -> "Survey":
+        """Of these columns, or of all if there are none, with the median in each empty cell."""
+        own = axes if 0 < len(axes) < len(self.points) else slice(None)
+        points, head, blocks = self.points[own], self.head[own], self.blocks
+        if self.empty[-1]:
+            points, head = _filled(points), _filled(head)
+        blocks = replace(blocks, means=blocks.means[:, own], squares=blocks.squares[:, own])
+        return replace(self, points=points, head=head, blocks=blocks)
 
 
 def _filled(points: Floats) -> Floats:

@@ -25,14 +25,16 @@ _SLIGHT = 0.3  # a log factor that the rows' moments would hardly show
 
 def with_tails_held(model: Model, sample: Sample, pool: Pool) -> Model:
     """Its normaliser is then slightly out of date. Collective."""
-    if not isinstance(base := model.base, Blend):
+    if not isinstance(model.base, Blend):
         return model
+    base = model.base.with_floor_kept(lambda unit: np.exp(model.exponent(unit).clip(max=300)))
+    floored = replace(model, base=base)
 
     def log_factors(axis: int, team: Pool) -> Floats:
         """The model's marginal over the base's."""
         points = base.columns[axis].from_unit(expit(_PLACES))[None]
         shifts = np.random.default_rng(0).random((len(base.columns), 1)).repeat(len(_PLACES), 1)
-        logs = Importance(View(model, (axis,)), base).integrate_hidden(points, _DRAWS, shifts)
+        logs = Importance(View(floored, (axis,)), base).integrate_hidden(points, _DRAWS, shifts)
         return (logs - base.select([axis]).logpdf(points)).clip(-20, 20)
 
     def factor(axis: int, logs: Floats) -> Callable[[Floats], Floats]:

@@ -192,3 +192,14 @@ def test_limits_allow_for_empty_cells():
     table[rng.random(2000) < 0.6, 1] = np.nan
     low, high = fitted(table).probability_interval({1: 0})
     assert 1 < (high - low) / (2 * 1.645 * 0.5 / np.sqrt(np.isfinite(table[:, 1]).sum())) < 1.4
+
+
+@pytest.mark.parametrize("regions", [["N", "S", "E"], [1, 2, 3]])
+def test_rows_grouped_by_a_column_keep_their_rare_counts_rare(regions):
+    rng = np.random.default_rng(13)
+    visits = rng.geometric(0.2, 3000) - 1
+    region = np.repeat(rng.choice(regions, 60), 50)
+    f = fitted(pd.DataFrame({"region": region, "visits": visits, "ill": rng.poisson(0.3, 3000)}))
+    assert_share(f.probability({"visits": 25}), visits >= 25)
+    assert f.summary()["visits"]["sd"] == pytest.approx(visits.std(), rel=0.03)
+    assert f.report["order"] == "independent" or regions[0] == 1

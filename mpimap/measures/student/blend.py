@@ -23,6 +23,7 @@ from mpimap.trees import Tree, listed, number, numbered
 
 _BLOCK = 2**12
 _ISLAND_DRAWS = 2**8  # from each component
+_FLOOR_DRAWS = 2**14
 _MOST_FACTOR = 100.0  # rules draw from the base, so an island must stay a small part of it
 
 
@@ -91,6 +92,13 @@ class Blend:
             )
 
         return replace(self, charts=tuple(kept(own) if own.apart else own for own in self.charts))
+
+    def with_floor_kept(self, factor: Callable[[Floats], Floats]) -> "Blend":
+        """The blend whose product has no more than its present mass once multiplied by `factor`,
+        a function on the unit cube. The product reaches corners where no row holds u down."""
+        count = _FLOOR_DRAWS
+        mean = factor(Halton(len(self.columns), count, (0, 11)).points(0, count)).mean()
+        return replace(self, product_weight=self.product_weight / float(np.clip(mean, 1, 1e30)))
 
     def with_tails_held(
         self, margins: Sequence[Margin], factors: Mapping[int, Callable[[Floats], Floats]]
