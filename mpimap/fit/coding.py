@@ -25,7 +25,11 @@ def with_codings(model: Model, completion: Completion, pool: Pool) -> Model:
         present = law.cdf(edges[None])
         wanted = present.clip(aims.shares[1:-1] - aims.slack, aims.shares[1:-1] + aims.slack)
         moved = np.where(wanted == present, edges, law.quantile(wanted))[0]
-        moved = np.maximum.accumulate(moved.clip(edges - aims.reach, edges + aims.reach))
+        moved = moved.clip(edges - aims.reach, edges + aims.reach)
+        if aims.slack:
+            widest = (aims.shares[1:-1] + aims.slack * np.c_[[-2, 2]]).clip(0, 1)
+            moved = moved.clip(*law.quantile(widest.reshape(1, -1)).reshape(2, -1))
+        moved = np.maximum.accumulate(moved)
         # Far out in a tail, neighbouring quantiles may agree to the last digit.
         moved += 1e-12 * np.abs(moved).max() * np.arange(len(moved))
         coding = coding.with_edges(moved)

@@ -202,7 +202,7 @@ class Atoms:
 
     def stretched(self, latent: Floats, masses: Floats, excess: tuple[float, float]) -> "Atoms":
         """Scaled a little on each open side, until these lumps lie past the outermost point mass
-        by the given mean `excess`. The fit held only the latent column's moments to the rows'."""
+        by the given mean `excess`. An inner cell swamps the latent moments, which the fit holds."""
         edges = self.edges.copy()
         for end, inner, sign in ((0, 1, -1), (-1, -2, 1)):
             if excess[end] and np.isinf(self.bounds[end]):
@@ -228,7 +228,7 @@ class Aims:
 
     shares: Floats  # of the mass, below each
     slack: float = 0.0  # by which a share may miss
-    reach: float = np.inf  # how far an edge may move for it
+    reach: float = np.inf  # how far an edge may move for it, unless it misses by twice that
     excess: tuple[float, float] = (0.0, 0.0)  # see `Atoms.stretched`
 
 

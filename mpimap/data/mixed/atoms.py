@@ -72,6 +72,9 @@ class PointMasses:
         self._widths = np.minimum(masses / heights, 8 * spread)
         self._widths[self._apart > 0] = _DEPTH * spread
         least, most = values.min(), values.max()
+        # An inner cell that is far wider than that would draw the empty cells into itself.
+        inner, widest = (least < atoms) & (atoms < most), 4 * spread * masses / weights[rest].sum()
+        self._widths[inner] = np.minimum(self._widths, widest)[inner]
         low = least if atoms[0] == least else bounds[0]
         high = most if atoms[-1] == most else bounds[1]
         anchors = [low if low > -np.inf else least, high if high < np.inf else most]
@@ -92,7 +95,7 @@ class PointMasses:
         """From completed rows. Moving an edge shifts the other values, so it moves little."""
         values = self.coding.decode(latent)
         beyond = np.maximum([self._atoms[0] - values, values - self._atoms[-1]], 0)
-        below, above = beyond @ weights / weights.sum()
+        below, above = beyond @ weights / weights.sum() * beyond.any(1).all()
         slack = np.sqrt(np.diff(shares)[np.diff(self.coding.knots) == 0].min() / worth) / 3
         return Aims(shares, slack, self._reach, (below, above))
 

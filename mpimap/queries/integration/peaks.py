@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from mpimap.arrays import Floats, Ints, choose
 from mpimap.backends.sobol import even_points
-from mpimap.grids.levels import Level, active_axes, maximal
+from mpimap.grids.levels import Level, active_axes, bounding, maximal
 from mpimap.queries.integration.importance import Importance
 from mpimap.queries.integration.replicates import Estimate, log_average, log_mean_exp
 from mpimap.queries.view import Box
@@ -94,7 +94,8 @@ def _levels(plain: Importance) -> list[Level]:
     """The grids on the free axes, each made coarse enough for its share of the probes."""
     given, levels = plain.view.given, plain.view.model.grids.levels
     finest = maximal(tuple(0 if k in given else n for k, n in enumerate(own)) for own in levels)
-    table = np.array(finest)
+    # In a plane one grid can hold them all, and its cells need no slow conditional draws.
+    table = np.array([bounding(finest)] if len(plain.view.free) == 2 else finest)
     for row in table:
         while 2.0 ** row.sum() > max(_PROBES / len(table), 16):
             row[np.argmax(row)] -= 1
