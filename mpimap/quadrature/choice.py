@@ -140,6 +140,9 @@ class OnBinnedPoints(OnPoints):
         masses = Grids([mesh], HATS).bin(
             self.sampled.points, np.exp(self.sampled.log_weights - peak)
         )
-        logs = np.log(np.maximum(masses, 1e-100)).reshape(HATS.shape(mesh)) + peak
+        # One more point's mass is spread evenly. Without it, nothing would hold u down in a cell
+        # that has a row and no point.
+        masses += masses.sum() / len(self.sampled.log_weights) / len(masses)
+        logs = np.log(masses).reshape(HATS.shape(mesh)) + peak
         lines = {axis: np.linspace(0, 1, 2 ** mesh[axis] + 1) for axis in axes}
         return MeshRule(grid, lines, [(tuple(axes), logs)])
