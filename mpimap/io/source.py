@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mpimap.arrays import Floats
+from mpimap.measures.codings import Category
 
 PLACE_BITS = 44  # a position is its file's number, then this many bits for the place in that file
 
 Bounds = tuple[float | None, float | None]
-Category = str | bool | int | float
 
 
 @dataclass(frozen=True)

@@ -131,9 +131,11 @@ class Recorded:
     def latent(self, rows: Floats) -> Floats:
         """The mean point of each row's cells: the kept axes, and then those of the view's cells.
 
-        It is NaN outside the support.
+        With any cells, it is NaN outside the support.
         """
         view, axes = self._view, [*self._view.kept, *self._view.within]
+        if self._plain(rows) and not view.within:
+            return as_points(view.columns, rows)
         result = np.full((len(axes), len(rows)), np.nan)
         for group in self._groups(rows, view.kept):
             places = [axes.index(axis) for axis in (*group.axes, *group.cell_axes, *view.within)]
